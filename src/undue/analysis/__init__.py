@@ -1,0 +1,1 @@
+"""Follow-up analyses, each a function of a diagnosed model."""

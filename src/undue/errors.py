@@ -1,0 +1,48 @@
+"""The error that bad input raises, and the phrases that its messages share."""
+
+from collections.abc import Iterable, Sized
+from difflib import get_close_matches
+from importlib import import_module
+from itertools import islice
+from types import ModuleType
+
+
+class InputError(ValueError):
+    """Input that cannot be used. The message gives the value, the place and the remedy."""
+
+
+def counted(number: int, noun: str) -> str:
+    """'1 row', '1,200 rows'."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listing(items: Iterable[object], most: int = 5) -> str:
+    """'4, 9, 17', ending in '...' after `most` items."""
+    shown = [str(item) for item in islice(items, most + 1)]
+    return ", ".join(shown if len(shown) <= most else [*shown[:most], "..."])
+
+
+def in_rows(labels: Iterable[object]) -> str:
+    """'row 4', 'rows 4, 9', or '12 rows (rows 4, 9, 17, 20, 31, ...)'."""
+    number = len(labels) if isinstance(labels, Sized) else len(labels := list(labels))
+    if number > 5:
+        return f"{counted(number, 'row')} (rows {listing(labels)})"
+    return f"{'row' if number == 1 else 'rows'} {listing(labels)}"
+
+
+def unknown(kind: str, name: object, choices: Iterable[object]) -> InputError:
+    """The error for a name that is not among `choices`, with the nearest one as a suggestion."""
+    names = {str(choice).casefold(): str(choice) for choice in choices}
+    near = get_close_matches(str(name).casefold(), names, n=1)
+    advice = f"Did you mean {names[near[0]]!r}?" if near else f"Choose from: {listing(names.values(), 12)}."
+    return InputError(f"There is no {kind} {name!r}. {advice}")
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise InputError(
+            f"This needs the {extra!r} extra. In your copy of undue, run: pip install \".[{extra}]\""
+        ) from error

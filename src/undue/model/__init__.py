@@ -1,0 +1,1 @@
+"""From a formula, arrays or a foreign fit to diagnostics."""

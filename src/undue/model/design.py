@@ -1,0 +1,36 @@
+"""A regression problem as numbers, with the names needed to talk about it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from undue.engine.families import Family, Floats
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """One entry per input row, in input order. NaN in any array marks that row as missing."""
+
+    x: Floats  # (n, p), in either memory order
+    y: Floats  # (n,); for the binomial, successes where `trials` is given, else a proportion
+    family: Family
+    columns: Sequence[str]  # the p coefficient names
+    weights: Floats | None = None
+    offset: Floats | None = None
+    exposure: Floats | None = None
+    trials: Floats | None = None
+    k: float | None = None  # the negative binomial's k, where the user fixed it
+    by: pd.DataFrame | None = None  # one model per distinct row of these columns
+    index: pd.Index | None = None  # row labels; None stands for 0, 1, 2, ...
+    response: str = "y"
+    terms: Mapping[str, Sequence[int]] | None = None  # formula term -> its columns, without the intercept
+    term_variables: Mapping[str, Sequence[str]] | None = None  # formula term -> the data columns that it reads
+    factors: Mapping[str, Any] = field(default_factory=dict)  # factor -> each row's level, to name rare ones
+    formula: str | None = None
+    data: pd.DataFrame | None = None  # the user's table, never altered
+    notes: Sequence[str] = ()

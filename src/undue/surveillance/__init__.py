@@ -1,0 +1,1 @@
+"""Screening of surveillance reports."""
