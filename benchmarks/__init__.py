@@ -1,0 +1,1 @@
+"""undue beside its peers. Run `python -m benchmarks [topic ...]`."""
