@@ -1,0 +1,80 @@
+"""Surveillance reports on a dense grid of units and calendar periods."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.intp]
+Bools = NDArray[np.bool_]
+Labels = NDArray[np.object_]
+
+
+@dataclass(frozen=True, eq=False)
+class Calendar:
+    """T consecutive months or weeks, none skipped."""
+
+    frequency: str  # "monthly" or "weekly"
+    ordinals: Ints  # (T,), as `parse_periods` counts them
+    labels: Labels  # (T,), "2012-01" or "2012-W01"
+    month: Ints  # (T,), 1 to 12; a week belongs to the month of its Thursday
+    phase: Floats  # (T,), the middle of the period as a fraction of its year
+
+    @property
+    def per_year(self) -> int:
+        return 12 if self.frequency == "monthly" else 52
+
+
+@dataclass(frozen=True, eq=False)
+class Panel:
+    """U units, sorted by name, by T periods. NaN marks what is not known, in every array of floats."""
+
+    units: Labels  # (U,), as the user wrote them
+    calendar: Calendar
+    cases: Floats  # (U, T)
+    cell: Ints  # (n,), each input row's place in a flattened (U, T) array; -1 without a unit or a period
+    index: pd.Index  # (n,), the input's row labels
+    population: Floats | None = None  # (U, T)
+    covariates: Mapping[str, Floats] = field(default_factory=dict)  # column name -> (U, T), climate included
+    temperature: str | None = None  # which of the covariates these are
+    rainfall: str | None = None
+    region: Labels | None = None  # (U,); None where a unit has none
+    lon: Floats | None = None  # (U,), degrees
+    lat: Floats | None = None
+    quality: Floats | None = None  # (U,), 1 for a unit with known data-quality problems, else 0
+    notes: tuple[str, ...] = ()
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.units), len(self.calendar.labels)
+
+    @property
+    def reported(self) -> Bools:
+        return ~np.isnan(self.cases)
+
+    def to_rows(self, grid: NDArray[Any], fill: Any = np.nan) -> NDArray[Any]:
+        """The entry of a (U, T) array, or one that broadcasts to it, for each input row."""
+        values = np.broadcast_to(grid, self.shape).ravel()[self.cell]
+        placed = self.cell >= 0
+        return values if placed.all() else np.where(placed, values, fill)
+
+
+def lagged(grid: Floats) -> Floats:
+    """Each period's previous value. The grid skips no period, so a lag never crosses a gap or a unit."""
+    shifted = np.full(grid.shape, np.nan)
+    shifted[..., 1:] = grid[..., :-1]
+    return shifted
+
+
+def log_incidence(panel: Panel) -> Floats:
+    """log((cases + 0.5) / population), or log(cases + 0.5) without a population."""
+    counts = panel.cases + 0.5
+    return np.log(counts if panel.population is None else counts / panel.population)
