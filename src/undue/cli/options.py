@@ -1,0 +1,41 @@
+"""The flags that say how to read a file, shared by the commands. Each defaults to None."""
+
+from typing import Annotated, Any
+
+import typer
+
+
+def _reading(flag: str, metavar: str, text: str) -> Any:
+    return typer.Option(flag, metavar=metavar, help=text, rich_help_panel="Reading the file")
+
+
+Sheet = Annotated[str | None, _reading("--sheet", "NAME", "The workbook's sheet, by name or number from 1.")]
+Delimiter = Annotated[
+    str | None,
+    _reading("--delimiter", "comma|semicolon|tab|pipe", "What separates the columns, if in doubt."),
+]
+Decimal = Annotated[
+    str | None, _reading("--decimal", "point|comma", "The decimal mark, where 1.234 could be read two ways.")
+]
+HeaderRow = Annotated[
+    int | None, _reading("--header-row", "N", "The line that holds the column names, counted from 1.")
+]
+Where = Annotated[
+    list[str] | None,
+    _reading("--where", "COL=VALUE", "Use only these rows. Repeat it for more columns or more values."),
+]
+DateOrder = Annotated[
+    str | None, _reading("--date-order", "dmy|mdy", "Day or month first, where 01/02/2024 could be either.")
+]
+Units = Annotated[
+    list[str] | None,
+    _reading("--units", "FILE", "A table of population, region, coordinates or quality by unit. Repeatable."),
+]
+Era5 = Annotated[
+    list[str] | None,
+    _reading("--era5", "FILE", "An ERA5 download (.nc or .zip) of temperature or rain. Repeatable."),
+]
+Exclude = Annotated[
+    list[str] | None,
+    _reading("--exclude", "UNIT", "Leave a unit out, such as a total. Repeatable; * matches any text."),
+]

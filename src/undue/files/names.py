@@ -1,0 +1,26 @@
+"""When two spellings are the same name."""
+
+import re
+import unicodedata
+
+_INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff"))
+
+
+def tidy(name: object) -> str:
+    """A name without stray spaces."""
+    return " ".join(unicodedata.normalize("NFC", str(name)).translate(_INVISIBLE).split())
+
+
+def fold(name: object) -> str:
+    """What is left of a name when spacing and letter case are ignored."""
+    return tidy(name).casefold()
+
+
+def unaccented(name: object) -> str:
+    """`fold`, without accents."""
+    return "".join(c for c in unicodedata.normalize("NFKD", fold(name)) if not unicodedata.combining(c))
+
+
+def keyword(name: object) -> str:
+    """Letters and digits alone, for comparing a heading with a list of usual ones."""
+    return re.sub(r"[\W_]", "", unaccented(name))
