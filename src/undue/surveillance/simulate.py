@@ -162,7 +162,7 @@ def _outbreaks(rng: np.random.Generator, lon: Floats, lat: Floats, months: int, 
     while covered < min(share, 1) * factor.size:
         centre, start, length = rng.integers(len(lon)), rng.integers(months), rng.integers(1, 3)
         near = np.hypot(lon - lon[centre], lat - lat[centre]) < OUTBREAK_RADIUS
-        covered += np.count_nonzero(factor[near, start : start + length] == 1)
+        covered += int((factor[near, start : start + length] == 1).sum())
         factor[near, start : start + length] = rng.uniform(2.5, 3.5)
     return factor
 
