@@ -5,12 +5,20 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from undue.errors import InputError as InputError
+    from undue.examples import example as example
+    from undue.model.diagnose import diagnose as diagnose
+    from undue.model.foreign.sklearn import from_sklearn as from_sklearn
+    from undue.model.foreign.statsmodels import from_statsmodels as from_statsmodels
 
 __version__ = "0.1.0"
 
 # Each name is imported on first use, so that the command starts without the numerical libraries.
 _HOMES = {
     "InputError": "undue.errors",
+    "diagnose": "undue.model.diagnose",
+    "example": "undue.examples",
+    "from_sklearn": "undue.model.foreign.sklearn",
+    "from_statsmodels": "undue.model.foreign.statsmodels",
 }
 
 __all__ = sorted(_HOMES)

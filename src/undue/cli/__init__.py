@@ -12,6 +12,7 @@ from typing import Annotated
 import typer
 
 from undue import __version__
+from undue.cli.example import example
 from undue.cli.fit import fit
 from undue.errors import InputError
 
@@ -25,6 +26,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 app.command(no_args_is_help=True)(fit)
+app.command(no_args_is_help=True)(example)
 
 
 def _print_version(wanted: bool) -> None:

@@ -1,0 +1,68 @@
+"""The formula route: a table, a formula and options become a Design."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from undue.engine.families import Family, family_of
+from undue.files.tables import as_frame
+from undue.model.design import Design
+from undue.model.diagnostics import Diagnostics
+from undue.model.formula.evaluation import Stretch, WholeTable
+from undue.model.formula.layout import learn_layout
+from undue.model.formula.matrix import build_design
+from undue.model.formula.options import read_by, read_model
+
+
+def diagnose(
+    formula: str,
+    data: Any,
+    *,
+    family: str = "gaussian",
+    link: str | None = None,
+    weights: Any = None,
+    offset: Any = None,
+    exposure: Any = None,
+    trials: Any = None,
+    k: float | None = None,
+    by: Any = None,
+    method: str = "exact",
+    cutoffs: Any = "textbook",
+) -> Diagnostics:
+    """Fit a regression and measure the influence of each row.
+
+    `formula` is written as in R: "cases ~ log(rain) + C(district)". `data` is a pandas, polars, Arrow or Dask
+    table, or a path. `family` is gaussian, poisson, negbin, binomial, gamma, quasipoisson or quasibinomial,
+    with R's default link unless `link` names another.
+
+    `weights`, `offset`, `exposure` and `trials` each take a column's name, an expression such as "1 / x", or
+    one number per row. `k` fixes the negative binomial's k, which is otherwise estimated. `by` fits one model
+    per value of a column, or of a list of columns. `method` is "exact" (the fit without the row) or
+    "one-step" (R's approximation to it). `cutoffs` is "textbook" or "r".
+
+    Every row comes back, in order, with a status; one with a missing value takes no part.
+    """
+    options = {"weights": weights, "offset": offset, "exposure": exposure, "trials": trials}
+    design = formula_design(formula, as_frame(data), family_of(family, link), options, by)
+    return Diagnostics(replace(design, k=k), method=method, cutoffs=cutoffs)
+
+
+def formula_design(
+    text: str, frame: pd.DataFrame, family: Family, options: Mapping[str, Any], by: Any
+) -> Design:
+    keys = read_by(by, frame)
+    rows = Stretch(frame)
+    if keys is not None:
+        groups = keys.groupby(list(keys.columns), sort=False, observed=True).ngroup()
+        count = int(groups.max()) + 1 if groups.notna().any() else 0
+        rows = Stretch(frame, groups.fillna(count).to_numpy(np.intp), count + 1)
+    layout = learn_layout(
+        WholeTable(rows), *read_model(text, frame, options, () if keys is None else keys.columns)
+    )
+    design = build_design(layout, rows, family)
+    return replace(design, by=keys, notes=[*frame.attrs.get("notes", ()), *design.notes])

@@ -1,0 +1,154 @@
+"""A statsmodels result as a Design. statsmodels itself is never imported."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from undue.engine.families import Family, family_of
+from undue.errors import InputError, counted
+from undue.model.design import Design
+from undue.model.diagnostics import Diagnostics
+from undue.model.foreign.refit import diagnose_again
+
+_MODELS = {
+    "OLS": ("gaussian", None),
+    "WLS": ("gaussian", None),
+    "Logit": ("binomial", "logit"),
+    "Probit": ("binomial", "probit"),
+    "Poisson": ("poisson", None),
+    "NegativeBinomial": ("negbin", None),
+    "NegativeBinomialP": ("negbin", None),
+}
+_GLM_FAMILIES = {
+    "Gaussian": "gaussian",
+    "Poisson": "poisson",
+    "Binomial": "binomial",
+    "Gamma": "gamma",
+    "NegativeBinomial": "negbin",
+}
+_POWER_LINKS = {1.0: "identity", 0.5: "sqrt", -1.0: "inverse"}
+
+
+def from_statsmodels(result: Any, *, method: str = "exact", cutoffs: Any = "textbook") -> Diagnostics:
+    """Diagnose a fitted OLS, WLS, GLM, Logit, Probit, Poisson or NegativeBinomial model.
+
+    Its weights, offset, exposure and row labels carry over. There is one row for each row of the fit.
+    """
+    _refuse_unsupported(result)
+    model, notes = result.model, list[str]()
+    family, k = _family(result)
+    x = np.asarray(model.exog, float)
+    if dropped := len(getattr(model.data, "missing_row_idx", ())):
+        notes.append(f"statsmodels left out {counted(dropped, 'row')} with missing values.")
+    if getattr(result, "cov_type", "nonrobust") != "nonrobust":
+        notes.append(f"Standard errors here are the classical ones, not {result.cov_type}.")
+    y, trials = np.asarray(model.endog, float), None
+    if np.any(getattr(model, "n_trials", 1) != 1):
+        trials = np.asarray(model.n_trials, float)
+        y = np.where(trials > 0, np.asarray(model.data.orig_endog, float)[:, 0], 0.0)
+    # statsmodels keeps the exposure as its logarithm.
+    given = [getattr(model, name, None) for name in ("offset", "exposure")]
+    shifts = [np.broadcast_to(np.asarray(shift, float), len(y)) for shift in given if shift is not None]
+    index, data = _rows(model)
+    design = Design(
+        x=x,
+        y=y,
+        family=family,
+        columns=[str(name) for name in model.exog_names[: x.shape[1]]],
+        weights=_weights(model, family, notes),
+        offset=np.sum(shifts, axis=0) if shifts else None,
+        trials=trials,
+        k=k,
+        index=index,
+        response=str(model.endog_names if isinstance(model.endog_names, str) else model.endog_names[0]),
+        terms=_terms(model),
+        formula=formula if isinstance(formula := getattr(model, "formula", None), str) else None,
+        data=data,
+        notes=notes,
+    )
+    theirs = np.asarray(result.params, float)[: x.shape[1]]
+    return diagnose_again(design, theirs, "statsmodels may have stopped before it converged", method, cutoffs)
+
+
+def _refuse_unsupported(result: Any) -> None:
+    kind = type(result).__name__
+    if not hasattr(result, "model") or not hasattr(result, "params"):
+        advice = "Call its fit() first." if hasattr(result, "exog") else "Pass what a model's fit() returns."
+        raise InputError(f"{kind} is not a fitted statsmodels result. {advice}")
+    # By exact name: GEE and GLMGam, for example, are subclasses of GLM and are other models.
+    name = type(result.model).__name__
+    if name not in (*_MODELS, "GLM"):
+        raise InputError(f"undue cannot represent a {name} model. It takes GLM, {', '.join(_MODELS)}.")
+    if kind.startswith(("Regularized", "L1")) or getattr(result, "regularized", False):
+        raise InputError(f"undue cannot represent a penalised {name} fit (fit_regularized). Use fit().")
+    if getattr(result, "constraints", None) is not None:
+        raise InputError(
+            f"undue cannot represent a constrained {name} fit (fit_constrained). Use an offset instead."
+        )
+
+
+def _family(result: Any) -> tuple[Family, float | None]:
+    """The family, and k where the model fixes it."""
+    model = result.model
+    name = type(model).__name__
+    if name != "GLM":
+        variance = getattr(model, "loglike_method", "nb2") if name == "NegativeBinomial" else "nb2"
+        if name == "NegativeBinomialP":
+            variance = f"nb{model.parameterization:g}"
+        if variance not in ("nb2", "geometric"):
+            raise InputError(f"undue cannot represent the {variance} form of {name}, only nb2 and geometric.")
+        return family_of(*_MODELS[name]), 1.0 if variance == "geometric" else None
+    theirs = type(model.family).__name__
+    if theirs not in _GLM_FAMILIES:
+        raise InputError(f"undue cannot represent the {theirs} family. It takes {', '.join(_GLM_FAMILIES)}.")
+    ours, link = _GLM_FAMILIES[theirs], model.family.link
+    scale = getattr(model, "scaletype", None)
+    if ours in ("poisson", "binomial") and str(scale).lower() == "x2":
+        ours = f"quasi{ours}"
+    elif scale is not None and not (
+        str(scale).lower() == "x2" if ours in ("gaussian", "gamma") else scale == 1
+    ):
+        raise InputError(
+            f"undue cannot represent a {theirs} GLM with scale={scale!r}. Fit it with the default."
+        )
+    link_name = type(link).__name__.lower().replace("cauchy", "cauchit")
+    if hasattr(link, "power"):
+        link_name = _POWER_LINKS.get(float(link.power), f"power {link.power:g}")
+    return family_of(ours, link_name), 1 / model.family.alpha if ours == "negbin" else None
+
+
+def _weights(model: Any, family: Family, notes: list[str]) -> Any:
+    name = type(model).__name__
+    if name not in ("WLS", "GLM"):
+        return None
+    weights = model.weights if name == "WLS" else model.var_weights * model.freq_weights
+    if name == "GLM" and np.any(model.freq_weights != 1):
+        notes.append("Frequency weights are taken as prior weights: deleting a row deletes all its copies.")
+        if family.free_dispersion:
+            notes.append("The dispersion counts each row once, so standard errors differ from statsmodels'.")
+    return np.asarray(weights, float) if np.any(weights != 1) else None
+
+
+def _rows(model: Any) -> tuple[pd.Index, pd.DataFrame | None]:
+    """The labels of the fitted rows, and those rows of the user's table where the model keeps it."""
+    dropped = np.asarray(getattr(model.data, "missing_row_idx", ()), np.intp)
+    kept = np.delete(np.arange(len(model.endog) + len(dropped)), dropped)
+    frame = getattr(model.data, "frame", None)
+    if isinstance(frame, pd.DataFrame) and len(frame) == len(kept) + len(dropped):
+        return frame.index[kept], frame.iloc[kept]
+    labels = model.data.row_labels
+    return pd.Index(kept if labels is None else labels), None
+
+
+def _terms(model: Any) -> dict[str, list[int]] | None:
+    spec = getattr(model.data, "model_spec", None) or getattr(model.data, "design_info", None)
+    if spec is None:
+        return None
+    places = range(model.exog.shape[1])
+    # patsy's terms have a name(); formulaic's print as theirs.
+    terms = {
+        term.name() if hasattr(term, "name") else str(term): list(places[span])
+        for term, span in spec.term_slices.items()
+    }
+    return {name: columns for name, columns in terms.items() if name not in ("Intercept", "1") and columns}

@@ -1,0 +1,198 @@
+"""What the whole table says about a formula's columns: the levels, the coding and the names."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import product
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from undue.errors import InputError, counted, listing, unknown
+from undue.model.formula.evaluation import Learned, Stretch, Table, learn_transforms
+from undue.model.formula.expressions import Column, Variable
+from undue.model.formula.faults import complete_rows
+from undue.model.formula.terms import MOST_COLUMNS, Formula, Term, term_label
+from undue.model.formula.values import Basis, Factor, level_name
+
+ID_SHARE = 0.9  # a factor with more levels than this share of the rows identifies rows
+
+
+@dataclass(frozen=True)
+class Part:
+    """One variable within one term."""
+
+    variable: Variable
+    names: Sequence[str]
+    has_baseline: bool = False  # a factor whose first level gets no column
+
+
+@dataclass(frozen=True)
+class Block:
+    """One term's columns: every combination of its parts, the first varying fastest."""
+
+    label: str
+    parts: Sequence[Part]
+    columns: range
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Small, and enough to build the design for any stretch of rows."""
+
+    formula: Formula
+    options: Mapping[str, Variable]  # weights, offset, exposure and trials
+    learned: Learned
+    levels: Mapping[Variable, Sequence[Any]]  # of each factor, the baseline first
+    blocks: Sequence[Block]
+    columns: Sequence[str]
+
+    @property
+    def variables(self) -> list[Variable]:
+        return _variables(self.formula, self.options)
+
+
+def _variables(formula: Formula, options: Mapping[str, Variable]) -> list[Variable]:
+    return [formula.response, *formula.predictors, *formula.offsets, *options.values()]
+
+
+def learn_layout(table: Table, formula: Formula, options: Mapping[str, Variable]) -> Layout:
+    variables = _variables(formula, options)
+    learned = learn_transforms(table, variables)
+    surveys = table.each(partial(_survey, variables, [formula.response, *formula.predictors], learned))
+    complete = sum(survey.complete for survey in surveys)
+    if not complete:
+        raise InputError(_why_empty(surveys))
+    levels = {
+        variable: _merge(variable, [survey.levels[variable] for survey in surveys])
+        for variable in surveys[0].levels
+    }
+    for variable in formula.predictors:
+        _refuse_identifier(variable, levels.get(variable, ()), complete)
+    blocks = list(_blocks(formula, levels, surveys[0].widths))
+    columns = ["Intercept"] * formula.intercept
+    for block in blocks:
+        columns += (":".join(names[::-1]) for names in product(*(part.names for part in block.parts[::-1])))
+    if not columns:
+        raise InputError(
+            f"The formula {formula.text!r} leaves nothing to estimate. Add a term or the intercept."
+        )
+    return Layout(formula, options, learned, levels, blocks, columns)
+
+
+@dataclass(frozen=True)
+class _Levels:
+    """A factor in one stretch of rows."""
+
+    used: Sequence[Any]  # by the complete rows
+    order: Sequence[Any]
+    reference: Any
+
+
+@dataclass(frozen=True)
+class _Survey:
+    rows: int
+    complete: int
+    blank: set[str]  # the columns that hold no value at all
+    levels: Mapping[Variable, _Levels]
+    widths: Mapping[Variable, int]  # of each polynomial or spline
+
+
+def _survey(
+    variables: Sequence[Variable], coded: Sequence[Variable], learned: Learned, rows: Stretch
+) -> _Survey:
+    complete = complete_rows(rows, variables, learned)
+    count = int(np.count_nonzero(complete))
+    levels, widths = {}, {}
+    for variable in coded:
+        value = rows.value(variable, learned)
+        if isinstance(value, Basis):
+            widths[variable] = len(value.columns)
+        elif isinstance(value, Factor):
+            used = np.flatnonzero(np.bincount(value.codes[complete], minlength=len(value.levels))).tolist()
+            if len(used) > MOST_COLUMNS and variable != coded[0]:
+                _refuse_identifier(variable, [value.levels[at] for at in used], count)
+            kept = value.levels if value.is_logical else [value.levels[at] for at in used[: MOST_COLUMNS + 1]]
+            levels[variable] = _Levels(
+                kept, value.levels if len(value.levels) <= 10 * MOST_COLUMNS else kept, value.reference
+            )
+    names = () if count else {name for variable in variables for name in variable.columns}
+    blank = {str(name) for name in names if rows.frame[name].isna().all()}
+    return _Survey(len(complete), count, blank, levels, widths)
+
+
+def _why_empty(surveys: Sequence[_Survey]) -> str:
+    if not any(survey.rows for survey in surveys):
+        return "The table has no rows."
+    if blank := sorted(set.intersection(*(survey.blank for survey in surveys))):
+        return f"No row is complete: there are no values in {listing(blank)}. Leave that out of the model."
+    return "No row is complete: each lacks a value in some column that the model uses. Try fewer terms."
+
+
+def _merge(variable: Variable, found: Sequence[_Levels]) -> list[Any]:
+    """Sorted, unless the factor has an order of its own, which every stretch then shares."""
+    used = {level for stretch in found for level in stretch.used}
+    order = found[0].order
+    levels = (
+        [level for level in order if level in used] if all(s.order == order for s in found) else sorted(used)
+    )
+    if found[0].reference is not None:
+        names = [level_name(level) for level in levels]
+        if (baseline := level_name(found[0].reference)) not in names:
+            raise unknown(f"level of {listing(variable.columns)} named", baseline, names)
+        levels.insert(0, levels.pop(names.index(baseline)))
+    return levels
+
+
+def _refuse_identifier(variable: Variable, levels: Sequence[Any], rows: int) -> None:
+    if len(levels) > MOST_COLUMNS or len(levels) > max(ID_SHARE * rows, 2):
+        why = "it looks like an ID" if len(levels) > ID_SHARE * rows else f"the limit is {MOST_COLUMNS:,}"
+        raise InputError(
+            f"{variable.label} would be a factor of {len(levels):,} levels "
+            f"({listing(map(level_name, levels), 3)}) in {counted(rows, 'row')}: {why}. Leave it out of "
+            "the formula; to label rows with it, make it the index or use --id."
+        )
+
+
+def _blocks(
+    formula: Formula, levels: Mapping[Variable, Sequence[Any]], widths: Mapping[Variable, int]
+) -> Iterator[Block]:
+    start, has_constant = int(formula.intercept), formula.intercept
+    for at, term in enumerate(formula.terms):
+        parts = []
+        for variable in term:
+            if variable in levels:
+                has_baseline = has_constant and _margin_is_fitted(variable, term, formula.terms[:at])
+                has_constant = True
+                parts.append(
+                    Part(variable, _dummy_names(variable, levels[variable], has_baseline), has_baseline)
+                )
+            elif variable in widths:
+                parts.append(Part(variable, [f"{variable.label}[{j + 1}]" for j in range(widths[variable])]))
+            else:
+                parts.append(Part(variable, [variable.label]))
+        columns = range(start, start := start + prod(len(part.names) for part in parts))
+        if start > MOST_COLUMNS:
+            raise InputError(
+                f"{term_label(term)} needs {counted(columns.stop - columns.start, 'column')}, which takes "
+                f"the model past the limit of {MOST_COLUMNS:,}. Leave it out, merge levels, or fit each "
+                "group alone with `by`."
+            )
+        yield Block(term_label(term), parts, columns)
+
+
+def _margin_is_fitted(factor: Variable, term: Term, earlier: Sequence[Term]) -> bool:
+    """R's rule: a factor loses its first level where an earlier term holds the rest of this one."""
+    rest = set(term) - {factor}
+    return not rest or any(rest <= set(other) for other in earlier)
+
+
+def _dummy_names(variable: Variable, levels: Sequence[Any], has_baseline: bool) -> list[str]:
+    if not has_baseline:
+        return [f"{variable.label}[{level_name(level)}]" for level in levels]
+    if isinstance(variable.expression, Column) and len(levels) == 2 and levels[1] is True:
+        return [variable.label]
+    return [f"{variable.label}[T.{level_name(level)}]" for level in levels[1:]]

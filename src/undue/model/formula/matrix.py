@@ -1,0 +1,182 @@
+"""A layout applied to one stretch of rows. Each column is written once, straight into its place."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from undue.engine.families import Family, Floats
+from undue.errors import InputError, listing
+from undue.model.design import Design
+from undue.model.formula.evaluation import Stretch, blaming
+from undue.model.formula.expressions import Call, Variable
+from undue.model.formula.faults import complete_rows
+from undue.model.formula.layout import Block, Layout
+from undue.model.formula.values import Basis, Codes, Factor, as_numbers, level_name, recoded
+
+MOST_CELLS = 1_250_000_000  # 10 GB of design, held at once
+
+
+def build_design(layout: Layout, rows: Stretch, family: Family) -> Design:
+    formula, notes = layout.formula, list[str]()
+    y, trials = _response(layout, rows, family, notes)
+    given = {name: _numbers(layout, rows, variable) for name, variable in layout.options.items()}
+    if trials is not None and given.setdefault("trials", trials) is not trials:
+        raise InputError(f"{formula.response.label} already gives the trials. Leave out the `trials` option.")
+    for variable in formula.offsets:
+        given["offset"] = given.get("offset", 0.0) + _numbers(layout, rows, variable)
+
+    factors: dict[Variable, Factor] = {}
+    for variable in formula.predictors:
+        if isinstance(value := rows.value(variable, layout.learned), Factor):
+            factors[variable] = recoded(value, layout.levels[variable])
+    notes += (
+        f"{variable.label} has the one level {level_name(factor.levels[0])} in the rows that are fitted."
+        for variable, factor in factors.items()
+        if len(factor.levels) == 1
+    )
+    blocks = [block for block in layout.blocks if block.columns]
+    return Design(
+        x=_matrix(layout, rows, factors, notes),
+        y=y,
+        family=family,
+        columns=layout.columns,
+        weights=given.get("weights"),
+        offset=given.get("offset"),
+        exposure=given.get("exposure"),
+        trials=given.get("trials"),
+        index=rows.frame.index,
+        response=formula.response.label,
+        terms={block.label: list(block.columns) for block in blocks},
+        term_variables={
+            block.label: list(dict.fromkeys(name for part in block.parts for name in part.variable.columns))  # type: ignore[misc]
+            for block in blocks
+        },
+        factors={
+            variable.label: pd.Categorical.from_codes(factor.codes, list(map(level_name, factor.levels)))
+            for variable, factor in factors.items()
+        },
+        formula=formula.text,
+        data=rows.frame,
+        notes=notes,
+    )
+
+
+def _numbers(layout: Layout, rows: Stretch, variable: Variable) -> Floats:
+    with blaming(variable):
+        return rows.numbers(variable.expression, layout.learned)
+
+
+def _response(
+    layout: Layout, rows: Stretch, family: Family, notes: list[str]
+) -> tuple[Floats, Floats | None]:
+    """The response, and the trials where it states them."""
+    response = layout.formula.response
+    value = rows.value(response, layout.learned)
+    is_binomial = family.proportions
+    if (
+        isinstance(value, Basis)
+        and isinstance(response.expression, Call)
+        and response.expression.function == "cbind"
+    ):
+        if not is_binomial:
+            raise InputError(
+                f"{response.label} means successes and failures, so it needs the binomial family."
+            )
+        return value.columns[0], value.columns.sum(axis=0)
+    if not isinstance(value, Factor) or value.is_logical:
+        with blaming(response):
+            return as_numbers(value), None
+    levels = layout.levels[response]
+    if not is_binomial or len(levels) != 2:
+        raise InputError(
+            f"The response {response.label} holds categories ({listing(map(level_name, levels), 4)}), not "
+            "numbers. The binomial family takes two of them, or a comparison such as "
+            f"{response.label} == {level_name(levels[-1])!r}."
+        )
+    notes.append(
+        f"The model is for the chance that {response.label} is {level_name(levels[1])}, not "
+        f"{level_name(levels[0])}."
+    )
+    return recoded(value, levels).lookup([0.0, 1.0], np.nan), None
+
+
+def _matrix(layout: Layout, rows: Stretch, factors: Mapping[Variable, Factor], notes: list[str]) -> Floats:
+    n, p = len(rows.frame), len(layout.columns)
+    if n * p > MOST_CELLS:
+        widest = max(layout.blocks, key=lambda block: len(block.columns))
+        raise InputError(
+            f"{n:,} rows by {p:,} columns is past the limit of {MOST_CELLS:,} cells; {widest.label} alone "
+            f"takes {len(widest.columns):,} columns. Use fewer terms or levels, or a Dask table in "
+            "smaller partitions."
+        )
+    x = np.zeros((n, p), order="F")
+    if layout.formula.intercept:
+        x[:, 0] = 1.0
+    baselines = _baselines(layout, rows, factors, notes)
+    with np.errstate(invalid="ignore", over="ignore"):  # inf * 0 in a row that is missing anyway
+        for block in layout.blocks:
+            _fill(x, block, layout, rows, factors, baselines)
+    for factor in factors.values():
+        x[np.flatnonzero(factor.codes < 0)] = np.nan
+    return x
+
+
+def _baselines(
+    layout: Layout, rows: Stretch, factors: Mapping[Variable, Factor], notes: list[str]
+) -> dict[Variable, Codes | int]:
+    """Each row's baseline level: the first that its group holds, as if the group were fitted alone."""
+    baselines: dict[Variable, Codes | int] = dict.fromkeys(factors, 0)
+    if isinstance(rows.groups, int) or not factors:
+        return baselines
+    complete = complete_rows(rows, layout.variables, layout.learned)
+    for variable, factor in factors.items():
+        first = np.full(rows.group_count, len(factor.levels))
+        np.minimum.at(first, rows.groups[complete], factor.codes[complete])
+        if not factor.is_logical and (first % len(factor.levels)).any():
+            baselines[variable] = first[rows.groups]
+            notes.append(
+                f"In a group that lacks level {level_name(factor.levels[0])} of {variable.label}, "
+                "the first level that it has is the baseline."
+            )
+    return baselines
+
+
+def _fill(
+    x: Floats,
+    block: Block,
+    layout: Layout,
+    rows: Stretch,
+    factors: Mapping[Variable, Factor],
+    baselines: Mapping[Variable, Codes | int],
+) -> None:
+    """A row is non-zero in one combination of the term's levels at most, so only that place is written."""
+    numeric: Sequence[tuple[int, Any]] = [(block.columns.start, None)]  # a column and its values
+    place: Any = 0
+    coded: Any = None
+    stride = 1
+    for part in block.parts:
+        if part.variable in factors:
+            codes = factors[part.variable].codes
+            place = place + stride * (codes - part.has_baseline)
+            has_column = codes > (baselines[part.variable] if part.has_baseline else -1)
+            coded = has_column if coded is None else coded & has_column
+        else:
+            value: Any = rows.value(part.variable, layout.learned)
+            numeric = [
+                (column + stride * at, values if so_far is None else so_far * values)
+                for at, values in enumerate(value.columns if isinstance(value, Basis) else [value])
+                for column, so_far in numeric
+            ]
+        stride *= len(part.names)
+    if coded is None:
+        for column, values in numeric:
+            x[:, column] = values
+        return
+    at = np.flatnonzero(coded)
+    cells = place[at] * len(x) + at
+    for column, values in numeric:
+        x.ravel(order="F")[column * len(x) :][cells] = 1.0 if values is None else values[at]
+    if numeric[0][1] is not None:  # a blank number makes its row missing even at the baseline
+        x[np.flatnonzero(np.isnan(numeric[0][1]))] = np.nan

@@ -1,0 +1,69 @@
+"""The options that stand beside a formula, each given as a column, an expression or an array."""
+
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from undue.errors import InputError
+from undue.files.tables import find_column, numeric_column
+from undue.model.formula.expressions import Column, Given, Variable, read_variable, tokenize
+from undue.model.formula.terms import Formula, read_formula
+
+
+def read_model(
+    text: str, frame: pd.DataFrame, options: Mapping[str, Any], by: Iterable[Hashable] = ()
+) -> tuple[Formula, dict[str, Variable]]:
+    """The formula and the options that are set. A column that an option uses is no part of `.`."""
+    read = {name: _read_option(name, value, frame) for name, value in options.items() if value is not None}
+    reserved = {*by, *(column for variable in read.values() for column in variable.columns)}
+    return read_formula(text, frame, reserved), read
+
+
+def _read_option(option: str, value: Any, frame: pd.DataFrame) -> Variable:
+    if not isinstance(value, str):
+        if np.ndim(value) == 0:
+            value = np.full(len(frame), value)
+        return Variable(
+            Given(numeric_column(_aligned(option, value, frame).to_frame(option), option)), option
+        )
+    try:
+        return Variable(Column(label := find_column(frame, value)), str(label))
+    except InputError as not_a_column:
+        try:
+            return read_variable(tokenize(value), frame)
+        except InputError as error:
+            raise InputError(f"In `{option}`: {error if '(' in value else not_a_column}") from None
+
+
+def read_by(by: Any, frame: pd.DataFrame) -> pd.DataFrame | None:
+    """The columns whose distinct rows make the groups."""
+    if by is None or (isinstance(by, list | tuple) and not by):
+        return None
+    if np.ndim(by) == 0:
+        by = [by]
+    if isinstance(by, list | tuple) and (len(by) != len(frame) or all(name in frame.columns for name in by)):
+        return frame[list(dict.fromkeys(find_column(frame, name) for name in by))]
+    labels = _aligned("by", by, frame)
+    return labels.to_frame("group" if labels.name is None else labels.name)
+
+
+def _aligned(option: str, values: Any, frame: pd.DataFrame) -> pd.Series:
+    """A Series that holds the table's row labels is matched by them; anything else by position."""
+    if np.ndim(values) != 1:
+        raise InputError(
+            f"`{option}` needs a column's name or one value per row, not shape {np.shape(values)}."
+        )
+    if not isinstance(values, pd.Series):
+        values = pd.Series(np.asarray(values), copy=False)
+    elif (
+        not values.index.equals(frame.index)
+        and values.index.is_unique
+        and frame.index.isin(values.index).all()
+        and (frame.index.is_unique or len(values) != len(frame))
+    ):
+        values = values.reindex(frame.index)
+    if len(values) != len(frame):
+        raise InputError(f"`{option}` has {len(values):,} values, and the table has {len(frame):,} rows.")
+    return values.set_axis(frame.index)

@@ -1,0 +1,66 @@
+"""What every command shares: start-up, exit statuses, and messages without tracebacks."""
+
+import subprocess
+import sys
+
+import pytest
+
+import undue
+from undue.cli import main
+from undue.show.terminal import number, printable
+
+
+def test_help_and_import_load_no_numerical_library():
+    code = (
+        "import sys; from undue.cli import main; main(['--help']); main(['fit', '--help']);"
+        "print('loaded:', *sorted({'numpy', 'pandas', 'scipy', 'pyarrow', 'rich'} & set(sys.modules)))"
+    )
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+    assert "--family" in done.stdout
+    assert done.stdout.splitlines()[-1] == "loaded:"
+
+
+def test_the_module_runs_as_the_command():
+    done = subprocess.run([sys.executable, "-m", "undue", "--version"], capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (0, f"undue {undue.__version__}\n")
+
+
+@pytest.mark.parametrize(
+    ("trouble", "status", "has_traceback"),
+    [
+        (undue.InputError("bad \x1b[2Jcell"), 2, False),
+        (PermissionError(13, "Permission denied", "a.csv"), 2, False),
+        (MemoryError(), 2, False),
+        (KeyboardInterrupt(), 130, False),
+        (ZeroDivisionError(), 1, True),
+    ],
+)
+def test_exit_statuses(trouble, status, has_traceback, monkeypatch, capsys):
+    def fail(name):
+        raise trouble
+
+    monkeypatch.setattr(sys.modules["undue.cli.example"], "example_file", fail)
+    assert main(["example", "hills"]) == status
+    message = capsys.readouterr().err
+    assert ("Traceback" in message) == has_traceback
+    assert "\x1b" not in message
+
+
+def test_an_unknown_flag_is_bad_input(capsys):
+    assert main(["fit", "a.csv", "y ~ x", "--famly", "negbin"]) == 2
+    assert "--family" in capsys.readouterr().err
+
+
+def test_an_example_never_replaces_another_file(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert main(["example", "hills"]) == main(["example", "hills"]) == 0
+    assert len((tmp_path / "hills.csv").read_text().splitlines()) == len(undue.example("hills")) + 1 == 36
+    (tmp_path / "ships.csv").write_text("mine")
+    assert main(["example", "ships"]) == main(["example", "hils"]) == 2
+    assert (tmp_path / "ships.csv").read_text() == "mine"
+
+
+def test_terminal_text():
+    assert printable("a\x1b[31m\nb\u202e é") == r"a\x1b[31m\nb\u202e é"
+    values = [0.012345, 99.96, 1234.5, 1e-7, float("inf"), float("nan")]
+    assert [number(value) for value in values] == ["0.0123", "100", "1,234", "1e-07", "infinite", "-"]
