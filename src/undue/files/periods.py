@@ -63,6 +63,12 @@ class Periods:
         return np.array(names, dtype=object)[codes]
 
     @property
+    def first_days(self) -> NDArray[np.datetime64]:
+        if self.frequency == "monthly":
+            return (self.ordinals - 1970 * 12).astype("M8[M]").astype("M8[D]")
+        return self._thursdays - np.timedelta64(3, "D")
+
+    @property
     def years(self) -> Integers:
         return self._month_ordinals // 12
 
@@ -99,9 +105,16 @@ class _NotAPeriod(Exception):
 
 
 def parse_periods(
-    column: pd.Series, within_year: pd.Series | None = None, *, date_order: str | None = None
+    column: pd.Series,
+    within_year: pd.Series | None = None,
+    *,
+    date_order: str | None = None,
+    units: NDArray[np.intp] | None = None,
 ) -> Periods:
-    """Read one column of periods, or a column of years and one of months or weeks, in either order."""
+    """Read one column of periods, or a column of years and one of months or weeks, in either order.
+
+    With each row's code in `units`, dates are monthly if no unit has two in a month, whatever their days.
+    """
     if date_order not in (None, "dmy", "mdy"):
         raise unknown("date order", date_order, ("dmy", "mdy"))
     cells = _Cells.of(column)
@@ -117,7 +130,7 @@ def parse_periods(
         raise _no_order_fits(cells) if date_order is None else failures[0]
     if readings[0] != readings[-1]:
         readings = [_settle_order(cells, *readings)]
-    return _from_stamps(cells, readings[0])
+    return _from_stamps(cells, readings[0], units)
 
 
 def is_period(text: object) -> bool:
@@ -234,9 +247,9 @@ def _month_or_day(text: str, order: str) -> _Stamp | None:
     parts = [part for part in compact.groups() if part] if compact else _parts(text)
     match "".join("m" if part in _MONTHS else "y" if len(part) == 4 else "n" for part in parts):
         case "yn" | "ym":
-            year, month, day = *parts, None
+            year, month, day = parts[0], parts[1], ""
         case "ny" | "my" | "mn":
-            month, year, day = *parts, None
+            month, year, day = parts[0], parts[1], ""
         case "ynn" | "ymn":
             year, month, day = parts
         case "nmy" | "nmn":
@@ -298,29 +311,29 @@ def _frequency(stamps: list[_Stamp]) -> Literal["monthly", "weekly"] | None:
     return None
 
 
-def _from_stamps(cells: _Cells, stamps: list[_Stamp]) -> Periods:
+def _from_stamps(cells: _Cells, stamps: list[_Stamp], units: NDArray[np.intp] | None) -> Periods:
     weeks = [stamp.kind == "week" for stamp in stamps]
     if any(weeks) and not all(weeks):
         other = cells.place(weeks.index(False))
         raise cells.error(weeks.index(True), f"is a week, but {other} is not. Use one kind of period.")
     frequency = "weekly" if all(weeks) else _frequency(stamps)
-    if frequency is None:
-        seen: dict[tuple[int, int], int] = {}
-        for code, (_, day) in enumerate(stamps):
-            other_code = seen.setdefault((day.year, day.month), code)
-            if (day - stamps[other_code].day).days % 7:
-                raise cells.error(
-                    code,
-                    f"and {cells.place(other_code)} fall in one month and are not whole weeks apart. "
-                    "Sum daily reports by week or month, and give each period one date.",
-                )
-        raise cells.error(0, "starts a column of dates that are neither one a month nor one a week.")
     if frequency == "weekly":
-        # Sunday starts an epidemiological week, but ends an ISO week: it stays with its ISO week.
-        ordinals = [(day.toordinal() - 1) // 7 for _, day in stamps]
-    else:
-        ordinals = [12 * day.year + day.month - 1 for _, day in stamps]
-    return Periods(np.array(ordinals, dtype=np.int64)[cells.codes], frequency)
+        ordinals = np.array([(day.toordinal() - 1) // 7 for _, day in stamps], dtype=np.int64)
+        return Periods(ordinals[cells.codes], "weekly")
+    months = np.array([12 * day.year + day.month - 1 for _, day in stamps], dtype=np.int64)[cells.codes]
+    if frequency is None:
+        days = np.array([day.toordinal() for _, day in stamps])[cells.codes]
+        rows = pd.DataFrame({"unit": 0 if units is None else units, "month": months, "day": days})
+        first = rows.groupby(["unit", "month"])["day"].transform("first").to_numpy()
+        if (days != first).any():
+            # A date on an odd weekday is the likeliest culprit in a weekly column.
+            row = int(np.argmax((days != first) * (1 + ((days - first) % 7 != 0))))
+            raise cells.error(
+                int(cells.codes[row]),
+                f"shares its month with {date.fromordinal(first[row])}, and the dates are not all whole "
+                "weeks apart. Sum daily reports by week or month, and give each period one date.",
+            )
+    return Periods(months, "monthly")
 
 
 def _from_two_columns(years: _Cells, parts: _Cells) -> Periods:

@@ -1,58 +1,193 @@
 """The one table reader, and access to columns by name."""
 
-import sys
-from collections.abc import Hashable, Iterable
+import os
+import re
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from undue.errors import InputError, unknown
+from undue.errors import InputError, listing, unknown
+from undue.files.delimited import DELIMITERS, as_utf8, read_delimited
+from undue.files.dhis2_json import read_json
+from undue.files.grid import to_frame
+from undue.files.names import fold
+from undue.files.numbers import cell_text, is_number_column, read_numbers
+from undue.files.sources import Location, is_zip, read_bytes, reading, unpacked
+from undue.files.typed_formats import read_parquet, read_spss, read_stata
+from undue.files.workbooks import read_workbook
+
+_TYPED = {
+    rb"PAR1[\x00-\x1f]": read_parquet,
+    rb"<stata_dta>|[\x66-\x73][\x01\x02]\x01": read_stata,
+    rb"\$FL[23]": read_spss,
+}
+_OLD_EXCEL = b"\xd0\xcf\x11\xe0"
+_NOT_TABLES = {
+    rb"%PDF": "it is a PDF. Download the table as CSV or Excel.",
+    rb"\x89PNG|\xff\xd8\xff": "it is a picture. Download the table as CSV or Excel.",
+    rb"CDF[\x01\x02\x05]|\x89HDF|GRIB\0": "it is gridded data. Give it to `undue screen` with --era5.",
+    rb"RD[XA][23]\n|X\n\0\0": "it is in R's own format. Save the table with write.csv.",
+    rb"(?i)(\xef\xbb\xbf)?\s*<(\?xml|!doctype|html|table|head|meta)": (
+        "it is a web page or XML, such as a login page. Download the table as CSV, Excel or JSON."
+    ),
+}
 
 
 def read_table(
-    source: Any, *, sheet: Any = None, delimiter: Any = None, decimal: Any = None, header_row: Any = None
+    source: Location,
+    *,
+    sheet: str | int | None = None,
+    delimiter: str | None = None,
+    decimal: str | None = None,
+    header_row: int | None = None,
 ) -> pd.DataFrame:
-    try:
-        frame = (
-            pd.read_parquet(source)
-            if str(source).endswith(".parquet")
-            else pd.read_csv(sys.stdin if source == "-" else source)
-        )
-    except OSError as error:
-        raise InputError(f"Cannot read {source}: {error.strerror}.") from error
+    """Read a table from a file, or from standard input for "-". The content decides the format.
+
+    The index counts data rows from 1, and `attrs["notes"]` says what was assumed or left out. A column of
+    numbers with a stray word stays text here, and raises an error only if it is used.
+    """
+    delimiter = None if delimiter is None else DELIMITERS[_choice("delimiter", delimiter, DELIMITERS)]
+    decimal = None if decimal is None else _choice("decimal mark", decimal, {"point": ".", "comma": ","})
+    if header_row is not None and header_row < 1:
+        raise InputError(f"--header-row is {header_row}, but lines count from 1.")
+    data = read_bytes(source)
+    with reading(source):
+        data = unpacked(data)
+        for magic, problem in _NOT_TABLES.items():
+            if re.match(magic, data):
+                raise InputError(problem)
+        if is_zip(data) or data.startswith(_OLD_EXCEL):
+            frame = to_frame(read_workbook(data, sheet, header_row), decimal)
+        elif sheet is not None:
+            raise InputError("it is not a workbook, so it has no sheets. Leave out --sheet.")
+        elif reader := next((reader for magic, reader in _TYPED.items() if re.match(magic, data)), None):
+            frame = reader(data)
+        elif re.match(rb'\s*(\{\s*["}]|\[\s*[{\[\]])', data := as_utf8(data)):
+            frame = to_frame(read_json(data), "point")
+        else:
+            frame = to_frame(read_delimited(data, delimiter, header_row), decimal)
     frame.index = pd.RangeIndex(1, len(frame) + 1)
-    frame.attrs["notes"] = []
     return frame
 
 
 def as_frame(data: Any) -> pd.DataFrame:
+    """A pandas table from a pandas, polars or Arrow table, a mapping of columns, or a path."""
     if isinstance(data, pd.DataFrame):
         return data
-    if isinstance(data, dict):
-        return pd.DataFrame(data)
-    return data.to_pandas() if hasattr(data, "to_pandas") else read_table(data)
+    if isinstance(data, str | os.PathLike):
+        return read_table(data)
+    if isinstance(data, Mapping):
+        try:
+            return pd.DataFrame(dict(data))
+        except ValueError as error:
+            raise InputError(f"The columns do not form a table: {error}.") from error
+    import narwhals
+    import pyarrow as pa
+
+    table = narwhals.from_native(
+        pa.table(data) if isinstance(data, pa.RecordBatch) else data, pass_through=True
+    )
+    if isinstance(table, narwhals.LazyFrame):
+        table = table.collect()
+    if not isinstance(table, narwhals.DataFrame):
+        raise InputError(
+            f"The data is a {type(data).__name__}. Give a pandas, polars or Arrow table, or a file's path."
+        )
+    return table.to_pandas()
 
 
 def find_column(frame: pd.DataFrame, name: Hashable) -> Hashable:
-    if name in frame.columns:
-        return name
-    for label in frame.columns:
-        if str(label).casefold().split() == str(name).casefold().split():
-            return label
-    raise unknown("column", name, frame.columns)
+    """The label of the column that `name` means, whatever its letter case and spacing."""
+    labels = frame.columns.tolist()
+    matches = [label for label in labels if label == name] or [
+        label for label in labels if fold(label) == fold(name)
+    ]
+    if not matches:
+        raise unknown("column", name, labels)
+    if len(matches) > 1:
+        places = listing(at for at, label in enumerate(labels, 1) if label in matches)
+        raise InputError(
+            f"{len(matches)} columns are called {name!r} (columns {places}). Rename all but one."
+        )
+    return matches[0]
 
 
-def numeric_column(frame: pd.DataFrame, name: Hashable) -> Any:
-    return frame[find_column(frame, name)].to_numpy(float, na_value=np.nan)
+def optional_column(frame: pd.DataFrame, name: Hashable) -> Hashable | None:
+    return find_column(frame, name) if fold(name) in map(fold, frame.columns) else None
+
+
+def numeric_column(frame: pd.DataFrame, name: Hashable) -> NDArray[np.float64]:
+    """A column as floats, NaN where it is missing. A stray word is an error that names its row."""
+    return numbers_in(frame[find_column(frame, name)])
+
+
+def numbers_in(column: pd.Series) -> NDArray[np.float64]:
+    if column.dtype.kind in "biuf":
+        return column.to_numpy(np.float64, na_value=np.nan)
+    if column.dtype.kind in "mMc":
+        raise InputError(f"Column {column.name!r} should hold numbers, but holds {column.dtype} values.")
+    if pd.api.types.infer_dtype(column) == "boolean":
+        return column.astype("boolean").to_numpy(np.float64, na_value=np.nan)
+    return read_numbers(column, column.attrs.get("unread", {}).get(column.name))
 
 
 def typed_column(frame: pd.DataFrame, name: Hashable) -> pd.Series:
-    return frame[find_column(frame, name)]
+    """A column as a formula should see it: numbers or categories, and never numbers taken for categories."""
+    column = frame[find_column(frame, name)]
+    if column.dtype.kind not in "OU" or isinstance(column.dtype, pd.CategoricalDtype):
+        return column
+    if column.name not in frame.attrs.get("unread", {}):
+        counts = column.value_counts()
+        # In Python, astype(str) is a usual way to make categories of whole numbers.
+        labels = all(isinstance(value, str) and value.isdigit() for value in counts.index)
+        if labels or not is_number_column(counts.index, counts):
+            return column
+    try:
+        return pd.Series(numbers_in(column), index=column.index, name=column.name)
+    except InputError as error:
+        term = column.name if str(column.name).isidentifier() else f"`{column.name}`"
+        raise InputError(f"{error} If the column holds categories, write C({term}).") from None
 
 
-def select_rows(frame: pd.DataFrame, where: Iterable[str] | None) -> pd.DataFrame:
-    for condition in where or ():
-        name, _, value = condition.partition("=")
-        frame = frame[typed_column(frame, name).astype(str) == value]
-    return frame
+def select_rows(frame: pd.DataFrame, where: str | Iterable[str] | None) -> pd.DataFrame:
+    """The rows that meet each `COLUMN=VALUE`. Values given for the same column are alternatives."""
+    wanted: dict[Hashable, NDArray[np.bool_]] = {}
+    for condition in [where] if isinstance(where, str) else where or ():
+        name, equals, value = condition.partition("=")
+        if not equals or name.endswith(("!", "<", ">")) or value.startswith("="):
+            raise InputError(f"--where takes COLUMN=VALUE, such as region=North, and not {condition!r}.")
+        label = find_column(frame, name)
+        wanted[label] = wanted.get(label, False) | _rows_with(frame[label], value)
+    if not wanted:
+        return frame
+    selected = frame[np.logical_and.reduce(list(wanted.values()))]
+    if selected.empty:
+        raise InputError(f"No row meets all of the --where conditions on {listing(map(repr, wanted))}.")
+    return selected
+
+
+def _rows_with(column: pd.Series, value: str) -> NDArray[np.bool_]:
+    codes, distinct = pd.factorize(column)
+    texts = [
+        str(item).removesuffix(".0") if isinstance(item, float) else cell_text(item) for item in distinct
+    ]
+    texts.append("")  # a missing value's code is -1
+    matches = [text == value for text in texts]
+    if not any(matches):
+        matches = [fold(text) == fold(value) for text in texts]
+    if not any(matches) and column.dtype.kind in "biuf":
+        matches = [*(distinct == pd.to_numeric(value, errors="coerce")), False]
+    if not (rows := np.array(matches, dtype=bool)[codes]).any():
+        raise unknown(f"row whose {column.name!r} is", value, texts[:-1])
+    return rows
+
+
+def _choice(kind: str, given: str, choices: Mapping[str, str]) -> str:
+    """The name of an option's value, given by name or as the character itself."""
+    for name, character in choices.items():
+        if given.lower().replace("\\t", "\t") in (name, character):
+            return name
+    raise unknown(kind, given, choices)

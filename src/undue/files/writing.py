@@ -13,7 +13,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from enum import Enum
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -21,9 +21,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from undue.errors import InputError
+from undue.files.sources import Location
 
-Location = str | os.PathLike[str]
-Content = pd.DataFrame | Mapping[str, Any] | str | bytes
+Content: TypeAlias = pd.DataFrame | Mapping[str, Any] | str | bytes
 
 CELLS_PER_BLOCK = 500_000
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"

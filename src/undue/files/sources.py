@@ -1,0 +1,138 @@
+"""The bytes of a file or of standard input, unpacked within a stated limit."""
+
+import bz2
+import gzip
+import io
+import lzma
+import os
+import sys
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from difflib import get_close_matches
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import pyarrow as pa
+
+from undue.errors import InputError, listing, unknown
+
+Location = str | os.PathLike[str]
+
+MAX_UNPACKED_BYTES = 2 * 10**9
+_BLOCK = 2**26
+_STREAMS: dict[bytes, Callable[[io.BytesIO], Any]] = {
+    b"\x1f\x8b": gzip.open,
+    **{b"BZh%d1AY&SY" % level: bz2.open for level in range(1, 10)},
+    b"\xfd7zXZ": lzma.open,
+    b"\x28\xb5\x2f\xfd": lambda packed: pa.input_stream(packed, compression="zstd"),
+}
+_WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
+
+
+def describe(source: Location) -> str:
+    return "standard input" if source == "-" else repr(str(source))
+
+
+@contextmanager
+def reading(source: Location) -> Iterator[None]:
+    """Say which file a problem is in."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"Cannot read {describe(source)}: {error}") from error
+
+
+@contextmanager
+def decoding(kind: str) -> Iterator[None]:
+    """Around a format's own library, which may raise anything on a damaged file."""
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:
+        reason = str(error).partition("\n")[0][:150] or type(error).__name__
+        raise InputError(f"it is not a readable {kind} ({reason}). Save or download it again.") from error
+
+
+def existing_file(source: Location) -> Path:
+    path = Path(source).expanduser() if str(source).startswith("~/") else Path(source)
+    try:
+        if path.is_dir():
+            raise InputError(f"{describe(source)} is a folder. Name a file in it.")
+        if path.exists():
+            return path
+        beside = [str(other) for other in path.parent.iterdir() if other.suffix == path.suffix]
+    except OSError:
+        beside = []
+    if near := get_close_matches(str(path), beside, n=1, cutoff=0.9):
+        raise unknown("file", str(source), near)
+    raise InputError(f"There is no file {describe(source)}. Check its name and folder.")
+
+
+def read_bytes(source: Location) -> bytes:
+    if source == "-":
+        if sys.stdin is None or sys.stdin.isatty():
+            raise InputError("'-' reads standard input, and nothing is piped in. Name a file instead.")
+        return sys.stdin.buffer.read()
+    try:
+        return existing_file(source).read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read {describe(source)}: {error.strerror}.") from error
+
+
+def unpacked(data: bytes) -> bytes:
+    """The content of a compressed file, known by its first bytes; any other file as it is."""
+    for magic, opener in _STREAMS.items():
+        if data.startswith(magic):
+            try:
+                return _inflate(lambda opener=opener: opener(io.BytesIO(data)))  # type: ignore[misc]
+            except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+                raise InputError(f"it is cut short or damaged ({error}). Download it again.") from error
+    if not is_zip(data):
+        return data
+    with decoding("ZIP archive"), zipfile.ZipFile(io.BytesIO(data)) as archive:
+        names = members(archive)
+        if _WORKBOOK_PARTS.intersection(names):
+            return data
+        if len(names) != 1:
+            raise InputError(
+                f"the archive holds {len(names)} files ({listing(names)}). Unpack it and name one."
+            )
+        return archive.read(names[0])
+
+
+def is_zip(data: bytes) -> bool:
+    return data.startswith((b"PK\x03\x04", b"PK\x05\x06"))
+
+
+def members(archive: zipfile.ZipFile) -> list[str]:
+    """An archive's files, without the hidden ones that macOS adds."""
+    # zipfile never yields more than the size that an entry declares.
+    _check_size(sum(entry.file_size for entry in archive.infolist()))
+    files = [entry.filename for entry in archive.infolist() if not entry.is_dir()]
+    return [name for name in files if not PurePosixPath(name).name.startswith(".")]
+
+
+def _inflate(opened: Callable[[], Any]) -> bytes:
+    """Anything large is measured before it is kept, so that a refusal costs no memory."""
+    with opened() as stream:
+        first: bytes = stream.read(_BLOCK)
+        size = len(first)
+        while block := stream.read(_BLOCK):
+            size += len(block)
+            _check_size(size)
+    _check_size(size)
+    if size == len(first):
+        return first
+    with opened() as stream:
+        return stream.read(size)
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_UNPACKED_BYTES:
+        raise InputError(
+            f"it unpacks to more than the limit of {MAX_UNPACKED_BYTES / 1e9:g} GB. "
+            "If that is expected, unpack it first or save it as Parquet."
+        )

@@ -1,0 +1,71 @@
+"""Excel and OpenDocument workbooks, as a grid of text."""
+
+import io
+import re
+import zipfile
+
+from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
+from undue.errors import InputError, listing, unknown
+from undue.files.grid import HEAD_ROWS, Grid, find_header, text_columns
+from undue.files.names import fold
+from undue.files.numbers import cell_text
+from undue.files.sources import decoding, is_zip, members
+
+MAX_SHEET_CELLS = 100_000_000
+
+
+def read_workbook(data: bytes, sheet: str | int | None, header_row: int | None) -> Grid:
+    notes: list[str] = []
+    with decoding("workbook"):
+        if is_zip(data):
+            _check_extent(data)
+        chosen = _choose(CalamineWorkbook.from_filelike(io.BytesIO(data)), sheet, notes)
+        cells = chosen.to_python(skip_empty_area=False) if chosen.height else []
+        merged = chosen.merged_cell_ranges or []
+    rows = [[cell_text(cell) for cell in row] for row in cells]
+    header = find_header(rows[: HEAD_ROWS + (header_row or 0)], header_row, notes)
+    # A name or a year merged down a column belongs to each of its rows. Only the first cell stores it.
+    for (top, left), (bottom, _) in merged:
+        if header < top < len(rows) and left < len(rows[top]):
+            for row in rows[top + 1 : bottom + 1]:
+                row[left] = rows[top][left]
+        elif top < header <= bottom and left < len(rows[top]):
+            rows[header][left] = rows[top][left]
+    return Grid(rows[header], text_columns(rows[header + 1 :], len(rows[header])), notes=notes)
+
+
+def _choose(book: CalamineWorkbook, sheet: str | int | None, notes: list[str]) -> CalamineSheet:
+    worksheets = [about for about in book.sheets_metadata if about.typ == SheetTypeEnum.WorkSheet]
+    names = [about.name for about in worksheets]
+    if sheet is not None:
+        known = {str(number): name for number, name in enumerate(names, 1)} | {fold(n): n for n in names}
+        if fold(sheet) not in known:
+            raise unknown("sheet", sheet, names)
+        return book.get_sheet_by_name(known[fold(sheet)])
+    visible = [about.name for about in worksheets if about.visible == SheetVisibleEnum.Visible]
+    used = [page for page in map(book.get_sheet_by_name, visible) if page.height]
+    tables = [page for page in used if page.height > 1 and page.width > 1] or used
+    if not tables:
+        raise InputError("it is empty. Save or download it again.")
+    if len(tables) > 1:
+        choices = listing((repr(page.name) for page in tables), 12)
+        raise InputError(f"it has tables on {len(tables)} sheets: {choices}. Choose one with --sheet.")
+    if len(used) > 1:
+        notes.append(f"The sheet {tables[0].name!r} was read, as the only one that holds a table.")
+    return tables[0]
+
+
+def _check_extent(data: bytes) -> None:
+    """A sheet is loaded as a full rectangle, so one stray cell in a far corner would exhaust memory."""
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        for name in members(archive):
+            with archive.open(name) as part:
+                corner = re.search(rb'<dimension ref="\w+:([A-Z]+)(\d+)"', part.read(4096))
+            if corner:
+                width = sum((letter - 64) * 26**power for power, letter in enumerate(reversed(corner[1])))
+                if width * int(corner[2]) > MAX_SHEET_CELLS:
+                    raise InputError(
+                        f"a sheet reaches cell {corner[1].decode()}{int(corner[2])}, past the limit of "
+                        f"{MAX_SHEET_CELLS:,} cells. Copy the table to a new workbook, or save it as CSV."
+                    )
