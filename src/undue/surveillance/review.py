@@ -1,0 +1,127 @@
+"""The suspect reports in an analyst's words: which way each is off, a likely cause, and the list to send."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from undue.errors import InputError
+from undue.files.periods import parse_periods
+from undue.surveillance.panel import Bools, Calendar, Floats, Ints, Panel, lagged
+from undue.surveillance.suspicion import Suspicion
+
+DIRECTIONS = np.array(["", "low", "high"], object)
+HINTS = np.array(
+    [
+        "",
+        "neighbours are high too: possibly a real outbreak",
+        "a zero in the wet season",
+        "a zero where cases were expected",
+        "the last period's value repeated",
+        "possibly an extra digit",
+        "possibly a lost digit",
+        "high in the period before or after too: possibly a real outbreak",
+    ],
+    object,
+)
+LEAST_REPEAT = 20  # smaller counts often repeat by chance
+DIGIT_SLACK = 2.0  # how far from expected a count may be, as a factor, once its digit is put right
+
+
+def suspicion_columns(panel: Panel, suspicion: Suspicion, wet: Bools) -> dict[str, NDArray[Any]]:
+    """The grids that the table of rows shows. `wet` marks the periods of the wet season."""
+    above, below = panel.cases > suspicion.expected, panel.cases < suspicion.expected
+    return {
+        "suspicion": suspicion.score,
+        "expected": suspicion.expected,
+        "expected_low": suspicion.low,
+        "expected_high": suspicion.high,
+        "direction": DIRECTIONS[below + 2 * above],
+        "hint": HINTS[_hints(panel, suspicion, wet)],
+        "flag_suspect": suspicion.flagged,
+    }
+
+
+def review_list(
+    panel: Panel, suspicion: Suspicion, wet: Bools, influence: Floats, since: object = None
+) -> pd.DataFrame:
+    """The flagged reports from the period `since` on, most suspect first."""
+    flagged = suspicion.flagged
+    if since is not None:
+        flagged[:, : first_period(panel.calendar, since)] = False
+    unit, period = np.nonzero(flagged)
+    order = np.argsort(-suspicion.score[flagged], kind="stable")
+    unit, period = at = unit[order], period[order]
+    reported, expected = panel.cases[at], suspicion.expected[at]
+    hints = HINTS[_hints(panel, suspicion, wet)[at]]
+    columns = {
+        "unit": panel.units[unit],
+        **({} if panel.region is None else {"region": panel.region[unit]}),
+        "period": panel.calendar.labels[period],
+        "reported": reported.astype(np.int64),
+        "expected": np.select(
+            [expected < 1, expected < 10], [expected.round(2), expected.round(1)], expected.round()
+        ),
+        "expected_low": suspicion.low[at].astype(np.int64),
+        "expected_high": suspicion.high[at].astype(np.int64),
+        "why": np.array(list(map(_why, reported.tolist(), expected.tolist(), hints)), object),
+        "suspicion": suspicion.score[at].round(2),
+        "cooks_d_report": influence[at],
+    }
+    return pd.DataFrame(columns).infer_objects()
+
+
+def first_period(calendar: Calendar, since: object) -> int:
+    """The position of the first period at or after `since`."""
+    advice = f"Give a period from {calendar.labels[0]} to {calendar.labels[-1]}, written like those."
+    try:
+        start = parse_periods(pd.Series([since], name="since"))
+    except InputError:
+        raise InputError(f"since is {since!r}, which is not a period. {advice}") from None
+    if start.frequency == calendar.frequency:
+        ordinal = int(start.ordinals[0])
+    elif start.frequency == "weekly":
+        ordinal = int(12 * start.years[0] + start.months[0] - 1)
+    else:
+        raise InputError(f"since is {since!r}, but the reports are weekly. {advice}")
+    if ordinal > calendar.ordinals[-1]:
+        raise InputError(f"since is {since!r}, which is after the last report. {advice}")
+    return max(ordinal - int(calendar.ordinals[0]), 0)
+
+
+def _hints(panel: Panel, suspicion: Suspicion, wet: Bools) -> Ints:
+    """Positions in HINTS; the first that fits is taken. A hint never changes a score."""
+    counts, expected = panel.cases, suspicion.expected
+
+    def plausible(corrected: Floats) -> Bools:
+        return (corrected < DIGIT_SLACK * expected) & (expected < DIGIT_SLACK * corrected)
+
+    zero = suspicion.too_low & (counts == 0)
+    beside = np.pad(suspicion.too_high, ((0, 0), (1, 1)))
+    fits = [
+        suspicion.neighbours_high & ~(suspicion.too_high & plausible(counts // 10)),
+        zero & wet,
+        zero,
+        (counts == lagged(counts)) & (counts >= LEAST_REPEAT),
+        suspicion.too_high & plausible(counts // 10),
+        suspicion.too_low & plausible(10 * counts + 5),
+        suspicion.too_high & (beside[:, :-2] | beside[:, 2:]),
+    ]
+    return np.select(fits, range(1, len(HINTS)))
+
+
+def _why(reported: float, expected: float, hint: str) -> str:
+    if reported == 0:
+        return hint
+    if reported < expected:
+        share = reported / expected
+        size = f"{share:.0%} of the expected count" if share >= 0.01 else "under 1% of the expected count"
+    elif expected < 1:
+        size = "cases where almost none were expected"
+    else:
+        ratio = reported / expected
+        size = f"{ratio:,.{int(ratio < 10)}f} times the expected count"
+    return f"{size}; {hint}" if hint else size

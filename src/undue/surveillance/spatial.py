@@ -1,0 +1,117 @@
+"""Influence across units: the neighbours' term, how far a report moves their fits, and Moran's I."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from undue.engine.families import family_of
+from undue.engine.regression import Regression
+from undue.errors import InputError
+from undue.progress import progress
+from undue.surveillance.models import Fits
+from undue.surveillance.neighbours import SOURCES, Neighbours, find_neighbours
+from undue.surveillance.panel import Floats, Ints, Panel, lagged, log_incidence
+
+NEAREST = 6
+PERMUTATIONS = 999
+MOST_REFITS = 10_000_000
+BATCH_CELLS = 500_000
+
+
+def neighbour_incidence(panel: Panel) -> Floats:
+    """Last period's mean log incidence among the neighbours that reported; NaN where none did."""
+    total, count = _reporting(log_incidence(panel), find_neighbours(panel, NEAREST))
+    return lagged(_mean(total, count))
+
+
+def spillover(panel: Panel, fits: Fits) -> Floats:
+    """The sum of the Cook's distances of the neighbours' models, each refitted without the report.
+
+    The neighbours' term is the last predictor. A report enters it in one row of each neighbour's model.
+    """
+    logs, neighbours = log_incidence(panel), find_neighbours(panel, NEAREST)
+    total, count = _reporting(logs, neighbours)
+    feeds = np.roll(fits.used, -1, axis=1) & (fits.reason == "ok")[:, None]
+    if (refits := int(count[feeds].sum())) > MOST_REFITS:
+        raise InputError(
+            f"Spillover would take {refits:,} refits, and the limit is {MOST_REFITS:,}. Give coordinates or "
+            "smaller regions, so that each unit has fewer neighbours, or screen fewer units at a time."
+        )
+    links = neighbours.matrix()
+    moved = np.where(panel.reported, 0.0, np.nan)
+    step = max(BATCH_CELLS // panel.shape[1] ** 2, 1)
+    with progress("Refitting the neighbours", refits) as advance:
+        for start in range(0, links.nnz, step):
+            receiver, sender = links.row[start : start + step], links.col[start : start + step]
+            link, period = np.nonzero(feeds[receiver] & ~np.isnan(logs[sender]))
+            if len(link):
+                into, report = (receiver[link], period), (sender[link], period)
+                term = _mean(total[into] - logs[report], count[into] - 1)
+                np.add.at(moved, report, _refit_distance(panel, fits, receiver[link], period + 1, term))
+            advance(len(link))
+    return moved
+
+
+def morans_i(panel: Panel, values: Floats, seed: int = 0) -> dict[str, Any] | None:
+    """Whether units near each other have like `values`, with weights that sum to 1 for each unit.
+
+    The p-value is one-sided, for clustering. None where there is nothing to test.
+    """
+    known = np.isfinite(values)
+    neighbours = find_neighbours(panel, NEAREST, among=known)
+    count, size = neighbours.total(known)[known], int(known.sum())
+    if size < 4 or np.ptp(values[known]) == 0 or (count == size - 1).all():
+        return None
+    # In order of value, so that the units' names cannot change which permutations are drawn.
+    order = np.argsort(values[known], kind="stable")
+    units, count = np.flatnonzero(known)[order], count[order, None]
+    centred = values[units] - values[units].mean()
+    centred /= np.linalg.norm(centred)
+
+    def statistic(columns: Floats) -> Floats:
+        placed = np.zeros((len(values), columns.shape[1]))
+        placed[units] = columns
+        return np.einsum("us,us->s", columns, neighbours.total(placed)[units] / count)
+
+    observed, rng = statistic(centred[:, None])[0], np.random.default_rng(seed)
+    step, as_large = max(BATCH_CELLS // size, 1), 0
+    for start in range(0, PERMUTATIONS, step):
+        shuffled = rng.permuted(np.tile(centred, (min(step, PERMUTATIONS - start), 1)), axis=1)
+        as_large += int((statistic(shuffled.T) >= observed - 1e-12).sum())
+    return {
+        "statistic": float(observed),
+        "expected": -1 / (size - 1),
+        "p_value": (as_large + 1) / (PERMUTATIONS + 1),
+        "units": size,
+        "permutations": PERMUTATIONS,
+        "neighbours": SOURCES[neighbours.source[known].min()],
+    }
+
+
+def _reporting(logs: Floats, neighbours: Neighbours) -> tuple[Floats, Floats]:
+    """The sum of the neighbours' log incidence, and how many of them it is over."""
+    return neighbours.total(np.nan_to_num(logs)), neighbours.total(~np.isnan(logs))
+
+
+def _mean(total: Floats, count: Floats) -> Floats:
+    return total / np.where(count > 0, count, np.nan)
+
+
+def _refit_distance(panel: Panel, fits: Fits, unit: Ints, period: Ints, term: Floats) -> Floats:
+    """Cook's distance of each unit's model when one row's last predictor becomes `term`; NaN drops the row."""
+    x, used, each = fits.predictors.x[unit], fits.used[unit], np.arange(len(unit))
+    weight = np.nan_to_num(fits.grid("working_weight")[unit])
+    information = (np.nan_to_num(x).mT * weight[:, None]) @ np.nan_to_num(x)
+    x[each, period, -1], used[each, period] = term, ~np.isnan(term)
+    refitted = Regression.from_arrays(
+        x[used],
+        panel.cases[unit][used],
+        family_of("negbin"),
+        offset=fits.predictors.offset[unit][used],
+        groups=each.repeat(used.sum(axis=1)),
+        exact=False,
+    ).estimates
+    shift = np.nan_to_num(fits.by_unit("coef")[unit] - refitted.coef)
+    return np.einsum("mp,mpq,mq->m", shift, information, shift) / fits.by_unit("rank")[unit]
