@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from undue.model.diagnose import diagnose as diagnose
     from undue.model.foreign.sklearn import from_sklearn as from_sklearn
     from undue.model.foreign.statsmodels import from_statsmodels as from_statsmodels
+    from undue.surveillance.pipeline import screen as screen
 
 __version__ = "0.1.0"
 
@@ -19,6 +20,7 @@ _HOMES = {
     "example": "undue.examples",
     "from_sklearn": "undue.model.foreign.sklearn",
     "from_statsmodels": "undue.model.foreign.statsmodels",
+    "screen": "undue.surveillance.pipeline",
 }
 
 __all__ = sorted(_HOMES)

@@ -12,8 +12,10 @@ from typing import Annotated
 import typer
 
 from undue import __version__
+from undue.cli.demo import demo
 from undue.cli.example import example
 from undue.cli.fit import fit
+from undue.cli.screen import screen
 from undue.errors import InputError
 
 OUR_FAULT, BAD_INPUT = 1, 2
@@ -26,6 +28,8 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 app.command(no_args_is_help=True)(fit)
+app.command(no_args_is_help=True)(screen)
+app.command()(demo)
 app.command(no_args_is_help=True)(example)
 
 

@@ -40,7 +40,7 @@ class Panel:
     units: Labels  # (U,), as the user wrote them
     calendar: Calendar
     cases: Floats  # (U, T)
-    cell: Ints  # (n,), each input row's place in a flattened (U, T) array; -1 without a unit or a period
+    cell: Ints  # (n,), each input row's place in a flattened (U, T) array; -1 if it is excluded
     index: pd.Index  # (n,), the input's row labels
     population: Floats | None = None  # (U, T)
     covariates: Mapping[str, Floats] = field(default_factory=dict)  # column name -> (U, T), climate included
@@ -50,6 +50,7 @@ class Panel:
     lon: Floats | None = None  # (U,), degrees
     lat: Floats | None = None
     quality: Floats | None = None  # (U,), 1 for a unit with known data-quality problems, else 0
+    excluded: Mapping[str, NDArray[Any]] = field(default_factory=dict)  # those rows' unit, period and cases
     notes: tuple[str, ...] = ()
 
     @property

@@ -1,0 +1,71 @@
+"""`screen` against a statsmodels script, and its growth from 1,000 to 10,000 facilities."""
+
+import warnings
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+import statsmodels.api as sm
+from statsmodels.tsa.stattools import adfuller, kpss
+
+import undue
+from benchmarks.timing import Result, best
+from undue.surveillance.simulate import COLUMNS, simulate
+
+TERMS = ["const", "temperature", "rainfall", "rain_lag", "incidence_lag"]
+
+
+def statsmodels_script(table: pd.DataFrame) -> np.ndarray:
+    """Stages 1, 2, 3 and 5 with one-step measures only. Refits start warm and hold k at the fold's value."""
+    parts = []
+    for number, (_, unit) in enumerate(table.astype({"cases": float}).groupby("facility")):
+        unit = unit.assign(const=1.0, fold=number % 10, offset=np.log(unit["population"]))
+        for name in ("temperature", "rainfall"):
+            series = unit[name].to_numpy()
+            if (adfuller(series, autolag="BIC")[1] > 0.05) & (kpss(series, "ct")[1] < 0.05):
+                unit[name] = unit[name].diff()
+        unit["incidence"] = np.log((unit["cases"] + 0.5) / unit["population"])
+        unit = unit.assign(
+            rain_lag=unit["rainfall"].shift(), incidence_lag=unit["incidence"].shift()
+        ).dropna()
+        x, y, offset = (unit[name].to_numpy() for name in (TERMS, "cases", "offset"))
+        start, family = _negative_binomial(y, x, offset)
+        influence = sm.GLM(y, x, family, offset=offset).fit(start).get_influence(observed=False)
+        unit["classical"] = sm.OLS(unit["incidence"].to_numpy(), x).fit().get_influence().cooks_distance[0]
+        parts.append(unit.assign(score=len(unit) * influence.cooks_distance[0]))
+
+    rows = pd.concat(parts)
+    x, y, offset, score, fold = (
+        rows[name].to_numpy() for name in (TERMS, "cases", "offset", "score", "fold")
+    )
+    errors = np.empty((10, 51))
+    for number in range(10):
+        held = fold == number
+        start, family = _negative_binomial(y[~held], x[~held], offset[~held])
+        for at, percentile in enumerate([100, *np.linspace(99.5, 90, 50)]):
+            keep = ~held & (score <= np.percentile(score[~held], percentile))
+            start = sm.GLM(y[keep], x[keep], family, offset=offset[keep]).fit(start).params
+            errors[number, at] = np.abs(y[held] - np.exp(x[held] @ start + offset[held])).mean()
+    return errors.mean(axis=0)
+
+
+def _negative_binomial(y: np.ndarray, x: np.ndarray, offset: np.ndarray) -> tuple[np.ndarray, object]:
+    params = sm.NegativeBinomial(y, x, offset=offset).fit(disp=0).params
+    return params[:-1], sm.families.NegativeBinomial(alpha=params[-1])
+
+
+def seconds(facilities: int) -> float:
+    table = simulate(facilities).table
+    return best(lambda: undue.screen(table, **COLUMNS).rows())
+
+
+def run() -> Iterator[Result]:
+    for facilities, target in (47, 8), (470, None):
+        table = simulate(facilities).table
+        with warnings.catch_warnings(action="ignore"):
+            peer = best(lambda table=table: statsmodels_script(table))
+        job = f"`screen`, {facilities} facilities x 120 months"
+        yield Result(job, seconds(facilities), "statsmodels script, one-step only", peer, target)
+    thousand = seconds(1_000)
+    yield Result("`screen`, 1,000 facilities", thousand)
+    yield Result("`screen`, 10,000 facilities", seconds(10_000), "12 times the row above", 12 * thousand, 1)

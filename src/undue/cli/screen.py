@@ -1,0 +1,141 @@
+"""`undue screen`."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from undue.cli import options
+
+if TYPE_CHECKING:
+    from undue.surveillance.screening import Screening
+
+TABLES = (
+    "review",
+    "units",
+    "coefficients",
+    "stationarity",
+    "thresholds",
+    "rules",
+    "seasons",
+    "regions",
+    "quality",
+)
+RESULTS = ("rows.csv", *(f"{name}.csv" for name in TABLES), "summary.json")
+
+
+def _column(flag: str, text: str) -> Any:
+    return typer.Option(flag, metavar="COL", help=text)
+
+
+def screen(
+    file: Annotated[
+        str,
+        typer.Argument(
+            metavar="FILE", help="A table of reports or a DHIS2 download; - reads standard input."
+        ),
+    ],
+    unit: Annotated[str | None, _column("--unit", "The facility or district that reports.")] = None,
+    time: Annotated[
+        list[str] | None, _column("--time", "The month or week. Give it twice for a year and a month.")
+    ] = None,
+    cases: Annotated[str | None, _column("--cases", "The count of cases.")] = None,
+    population: Annotated[str | None, _column("--population", "The population served.")] = None,
+    temperature: Annotated[str | None, _column("--temperature", "The mean temperature.")] = None,
+    rainfall: Annotated[str | None, _column("--rainfall", "The total rain.")] = None,
+    covariates: Annotated[list[str] | None, _column("--covariates", "Another predictor. Repeatable.")] = None,
+    region: Annotated[str | None, _column("--region", "The unit's region.")] = None,
+    quality: Annotated[
+        str | None, _column("--quality", "Yes for units with known reporting problems.")
+    ] = None,
+    lon: Annotated[str | None, _column("--lon", "The unit's longitude.")] = None,
+    lat: Annotated[str | None, _column("--lat", "The unit's latitude.")] = None,
+    pooled: Annotated[
+        bool, typer.Option("--pooled", help="One model for all units, for short panels.")
+    ] = False,
+    spatial: Annotated[
+        bool, typer.Option("--spatial", help="Add the neighbours' lagged incidence to each model.")
+    ] = False,
+    difference: Annotated[
+        str, typer.Option(metavar="auto|never|always", help="When to difference a covariate.")
+    ] = "auto",
+    blank: Annotated[str, typer.Option(metavar="missing|zero", help="What a blank count means.")] = "missing",
+    level: Annotated[float, typer.Option(metavar="P", help="The level of the critical values.")] = 0.05,
+    wet_season: Annotated[str, typer.Option(metavar="FIRST-LAST", help="The wet season's months.")] = "11-4",
+    since: Annotated[
+        str | None, typer.Option(metavar="PERIOD", help="List only reports from this period on for review.")
+    ] = None,
+    seed: Annotated[int, typer.Option(metavar="N", help="Seeds the folds and permutation tests.")] = 0,
+    units: options.Units = None,
+    era5: options.Era5 = None,
+    exclude: options.Exclude = None,
+    where: options.Where = None,
+    date_order: options.DateOrder = None,
+    sheet: options.Sheet = None,
+    delimiter: options.Delimiter = None,
+    decimal: options.Decimal = None,
+    header_row: options.HeaderRow = None,
+    out: Annotated[str | None, typer.Option(metavar="DIR", help="Write the results to this folder.")] = None,
+    json: Annotated[bool, typer.Option("--json", help="Print the summary as JSON, for scripts.")] = False,
+) -> None:
+    """Screen monthly or weekly case counts: which reports look wrong, and which steer the models."""
+    from undue.files.writing import check_output
+    from undue.surveillance import pipeline
+
+    inputs = [file, *(units or ()), *(era5 or ())]
+    if out is not None:
+        check_output(out, RESULTS, inputs)
+    result = pipeline.screen(
+        file,
+        unit,
+        time,
+        cases,
+        population=population,
+        temperature=temperature,
+        rainfall=rainfall,
+        covariates=covariates or (),
+        region=region,
+        quality=quality,
+        lon=lon,
+        lat=lat,
+        pooled=pooled,
+        spatial=spatial,
+        difference=difference,
+        blank=blank,
+        level=level,
+        wet_season=wet_season,
+        since=since,
+        seed=seed,
+        units=units,
+        era5=era5,
+        exclude=exclude,
+        where=where,
+        date_order=date_order,
+        sheet=sheet,
+        delimiter=delimiter,
+        decimal=decimal,
+        header_row=header_row,
+    )
+    deliver(result, out, json, inputs=inputs)
+
+
+def deliver(
+    result: "Screening",
+    out: str | None,
+    json: bool,
+    inputs: Sequence[str] = (),
+    more: Mapping[str, Any] | None = None,
+) -> None:
+    """Write the results and `more` files, then print the verdict."""
+    from undue.files.writing import to_json, write_results
+    from undue.show.screen_text import screen_verdict
+
+    if out is not None:
+        files: dict[str, Any] = {
+            "rows.csv": result.rows().reset_index(names="row"),
+            **{f"{name}.csv": getattr(result, name)() for name in TABLES},
+            "summary.json": result.summary(),
+            **(more or {}),
+        }
+        write_results(out, files, inputs)
+    typer.echo(to_json(result.summary()) if json else screen_verdict(result, out))

@@ -1,0 +1,120 @@
+"""Stages 3 and 4: each report's influence on its model, and the value that chance alone rarely exceeds."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from undue.engine.measures import RowStatus
+from undue.surveillance.bounds import Bounds, check_bounds
+from undue.surveillance.generating import ClosedLaw, ExactLaw, ScoreLaw, critical_values, leverage_odds
+from undue.surveillance.models import Fits, by_model
+from undue.surveillance.panel import Bools, Floats, Labels, Panel, lagged, log_incidence
+
+MEASURES, FORMS = ("generalised", "classical", "dffits"), ("exact", "closed")
+
+
+@dataclass(frozen=True, eq=False)
+class Influence:
+    grids: dict[str, Floats]  # the measures, each (U, T)
+    flags: dict[str, Bools]
+    status: Labels  # (U, T)
+    influence_function: Floats  # (U, T, p)
+    laws: dict[tuple[str, str], ScoreLaw]  # by measure and form, over the flattened grid
+    bounds: Bounds  # by unit
+
+
+def measure_influence(panel: Panel, fits: Fits, pooled: bool, level: float) -> Influence:
+    n, rank, k = (fits.by_unit(name)[:, None] for name in ("n", "rank", "k"))
+    rank = np.where(rank > 0, rank, np.nan)
+    hat, resid, weight = (fits.grid(name) for name in ("hat", "pearson_resid", "working_weight"))
+    fitted, distance = fits.grid("fitted"), fits.grid("cooks_d_onestep")
+    free = np.where(np.isfinite(distance), 1 - hat, np.nan)
+    influence_function = fits.grid("influence_function")
+
+    onestep = influence_function / (n * free)[..., None]
+    model_rank = np.fmax.reduce(by_model(rank, pooled), axis=1)
+    arrays = (by_model(grid, pooled) for grid in (fits.predictors.x, weight, onestep, resid, hat))
+    bounds = check_bounds(*arrays, rank=model_rank)
+    # The change in an infinite coefficient is not defined, so there is nothing to rebuild the distance from.
+    checked = (fits.reason == "ok") & (fits.by_unit("infinite") == 0).all(axis=1)
+    bounds = Bounds(*(np.where(checked, ratio, np.nan) for ratio in (bounds.valuation, bounds.projection)))
+
+    odds = leverage_odds(by_model(np.nan_to_num(weight), pooled), np.nan_to_num(model_rank))
+    closed = np.where(np.isnan(free), np.nan, n * odds.reshape(panel.shape) / rank)
+    mean, size = fitted.ravel(), np.broadcast_to(k, panel.shape).ravel()
+    scale = n * hat / (rank * free**2 * (fitted + fitted**2 / k))
+    classical, classical_laws = _classical(panel, fits, mean, size)
+    laws: dict[tuple[str, str], ScoreLaw] = {
+        ("generalised", "exact"): ExactLaw(mean, size, scale.ravel(), mean),
+        ("generalised", "closed"): ClosedLaw(closed.ravel()),
+        ("classical", "exact"): classical_laws[0],
+        ("classical", "closed"): classical_laws[1],
+        ("dffits", "exact"): ExactLaw(mean, size, (rank * scale).ravel(), mean),
+        ("dffits", "closed"): ClosedLaw((rank * closed).ravel()),
+    }
+    critical = {
+        form: critical_values(laws["generalised", form], level).reshape(panel.shape) for form in FORMS
+    }
+
+    exact = fits.grid("cooks_d")
+    score = np.where(bounds.violated[:, None], np.nan, n * distance)
+    grids = {
+        "fitted": fitted,
+        "pearson_resid": resid,
+        "hat": hat,
+        "cooks_d_classical": classical,
+        "cooks_d_onestep": distance,
+        "dffits": np.sign(resid) * np.sqrt(rank * distance),
+        "cooks_d": exact,
+        "cooks_d_report": _whole_reports(fits, exact),
+        "score": score,
+        "critical_value": critical["exact"],
+        "critical_value_closed": critical["closed"],
+    }
+    flags = {
+        "flag_classical": classical > 4 / np.maximum(by_model(fits.used, pooled).sum(axis=1), 1)[:, None],
+        "flag_generalised": np.floor(score) > critical["exact"],
+        "flag_closed": np.floor(score) > critical["closed"],
+    }
+    return Influence(grids, flags, _status(panel, fits, bounds), influence_function, laws, bounds)
+
+
+def _classical(panel: Panel, fits: Fits, mean: Floats, k: Floats) -> tuple[Floats, tuple[ScoreLaw, ScoreLaw]]:
+    """Cook's distance of least squares on log incidence, and its two laws when the count is random."""
+    squares = fits.sister(log_incidence(panel) + fits.predictors.offset, "gaussian")
+    distance, hat, centre = (fits.grid(name, squares) for name in ("cooks_d", "hat", "fitted"))
+    n, rank, variance = (fits.by_unit(name, squares)[:, None] for name in ("n", "rank", "dispersion"))
+    defined = np.where(np.isfinite(distance), 1.0, np.nan)
+    scale = n * hat / (defined * rank * variance * (1 - hat) ** 2)
+    # Equal weights make the Marchenko-Pastur value of h / (1 - h) equal to p / (n - p).
+    closed = n / (defined * (n - rank))
+    return distance, (
+        ExactLaw(mean, k, scale.ravel(), centre.ravel(), logged=True),
+        ClosedLaw(closed.ravel()),
+    )
+
+
+def _whole_reports(fits: Fits, exact: Floats) -> Floats:
+    """Cook's distance for deleting a report's own row and the next one, which has it as a predictor."""
+    feeds = np.roll(fits.used, -1, axis=1)  # nothing wraps round: a first period has no lag, so is never used
+    distance = np.where(feeds, np.roll(exact, -1, axis=1), exact)
+    both = fits.used & feeds
+    if fits.engine is not None and both.any():
+        own = np.flatnonzero(both[fits.used])
+        distance[both] = fits.engine.delete_sets(np.column_stack([own, own + 1])).cooks_d
+    return distance
+
+
+def _status(panel: Panel, fits: Fits, bounds: Bounds) -> Labels:
+    status = np.empty(panel.shape, object)
+    if fits.engine is not None:
+        names = np.array([code.name.lower() for code in RowStatus], object)
+        status[fits.used] = names[fits.engine.measure("status")]
+    status[fits.reason != "ok"] = fits.reason[fits.reason != "ok", None]
+    status[bounds.violated] = "internal_error"
+    status[~fits.predictors.complete] = "missing_predictor"
+    status[np.isnan(lagged(panel.cases))] = "no_lag"
+    status[~panel.reported] = "missing"
+    return status

@@ -1,0 +1,102 @@
+"""Stage 2: a negative binomial model for each unit, or one for all, fitted as one batch."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from undue.engine.estimates import Outcome
+from undue.engine.families import family_of
+from undue.engine.regression import Regression
+from undue.surveillance.panel import Bools, Floats, Ints, Labels, Panel
+from undue.surveillance.predictors import Predictors
+
+
+@dataclass(frozen=True, eq=False)
+class Fits:
+    """The engine's rows are the True cells of `used`, in order: by unit, then by period."""
+
+    predictors: Predictors
+    used: Bools  # (U, T)
+    model: Ints  # (U,), each unit's model in the engine; -1 for a unit without one
+    reason: Labels  # (U,), "ok" or why there is no model
+    engine: Regression | None  # None where no unit has a model
+
+    def grid(self, name: str, engine: Regression | None = None) -> Floats:
+        """A measure of this or a sister regression, as (U, T) or (U, T, p)."""
+        engine = engine or self.engine
+        by_term = self.predictors.x.shape[2:] if name in ("influence_function", "dfbeta") else ()
+        grid = np.full(self.used.shape + by_term, np.nan)
+        if engine is not None:
+            grid[self.used] = engine.measure(name)
+        return grid
+
+    def by_unit(self, name: str, engine: Regression | None = None) -> Floats:
+        """A field of the estimates, with a leading axis of units; NaN for a unit without a model."""
+        engine = engine or self.engine
+        axes = {"coef": 1, "infinite": 1, "cov": 2}.get(name, 0)
+        values = np.full((len(self.model), *[len(self.predictors.terms)] * axes), np.nan)
+        if engine is not None:
+            values[self.model >= 0] = getattr(engine.estimates, name)[self.model[self.model >= 0]]
+        return values
+
+    def sister(self, response: Floats, family: str, keep: Bools | None = None) -> Regression | None:
+        """The same models for another response or without some rows, with one-step measures."""
+        weights = None if keep is None else keep[self.used].astype(float)
+        return _regress(
+            self.predictors, self.used, self.model, response, family, weights=weights, exact=False
+        )
+
+
+def fit_units(panel: Panel, predictors: Predictors, pooled: bool = False) -> Fits:
+    reason = _obstacles(panel, predictors, pooled)
+    fitted = reason == "ok"
+    model = np.where(fitted, 0 if pooled else fitted.cumsum() - 1, -1)
+    used = predictors.complete & fitted[:, None]
+    engine = _regress(predictors, used, model, panel.cases, "negbin")
+    if engine is not None:
+        outcomes = np.array([outcome.name.lower() for outcome in Outcome], object)
+        reason[fitted] = outcomes[engine.estimates.outcome[model[fitted]]]
+    return Fits(predictors, used, model, reason, engine)
+
+
+def fewest_rows(terms: Any) -> Any:
+    """Two rows for each coefficient and for k."""
+    return 2 * (terms + 1)
+
+
+def by_model(grid: NDArray[Any], pooled: bool) -> NDArray[Any]:
+    """A (U, T, ...) grid with a leading axis of models."""
+    return grid.reshape(1, -1, *grid.shape[2:]) if pooled else grid
+
+
+def _obstacles(panel: Panel, predictors: Predictors, pooled: bool) -> Labels:
+    complete, x = by_model(predictors.complete, pooled), by_model(predictors.x, pooled)
+    first = x[np.arange(len(x)), complete.argmax(axis=1)]
+    terms = 1 + ((x != first[:, None]) & complete[..., None]).any(axis=1).sum(axis=1)
+    too_short = complete.sum(axis=1) < fewest_rows(terms)
+    all_zero = ~(complete & (by_model(panel.cases, pooled) > 0)).any(axis=1)
+    obstacles = {
+        "no_reports": ~panel.reported.any(axis=1),
+        "too_short": too_short | ~predictors.complete.any(axis=1),
+        "all_zero": all_zero,
+    }
+    return np.select(list(obstacles.values()), list(obstacles), "ok").astype(object)
+
+
+def _regress(
+    predictors: Predictors, used: Bools, model: Ints, response: Floats, family: str, **options: Any
+) -> Regression | None:
+    if not used.any():
+        return None
+    return Regression.from_arrays(
+        predictors.x[used],
+        response[used],
+        family_of(family),
+        offset=predictors.offset[used],
+        groups=np.repeat(model, used.sum(axis=1)),
+        **options,
+    )

@@ -1,0 +1,203 @@
+"""The five stages, from a table of reports to a `Screening`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from undue.errors import counted, listing
+from undue.progress import progress
+from undue.surveillance import summaries, unit_tables
+from undue.surveillance.assemble import build_panel
+from undue.surveillance.influence import measure_influence
+from undue.surveillance.models import fewest_rows, fit_units
+from undue.surveillance.panel import Bools, Panel
+from undue.surveillance.predictors import build_predictors
+from undue.surveillance.review import first_period, suspicion_columns
+from undue.surveillance.screening import Screening
+from undue.surveillance.settings import Settings, wet_months
+from undue.surveillance.spatial import morans_i, neighbour_incidence, spillover
+from undue.surveillance.stationarity import unit_root_tests
+from undue.surveillance.suspicion import score_reports
+from undue.surveillance.threshold import cross_validate
+
+NEIGHBOURS_LAG = "lag(neighbours' log incidence)"
+
+
+def screen(
+    data: Any,
+    unit: str | None = None,
+    time: str | Sequence[str] | None = None,
+    cases: str | None = None,
+    *,
+    population: str | None = None,
+    temperature: str | None = None,
+    rainfall: str | None = None,
+    covariates: Sequence[str] = (),
+    region: str | None = None,
+    quality: str | None = None,
+    lon: str | None = None,
+    lat: str | None = None,
+    pooled: bool = False,
+    spatial: bool = False,
+    difference: str | bool = "auto",
+    blank: str = "missing",
+    level: float = 0.05,
+    wet_season: str | tuple[int, int] = "11-4",
+    since: str | None = None,
+    seed: int = 0,
+    **reading: Any,
+) -> Screening:
+    """Find the surveillance reports that steer each unit's model, and those that look wrong.
+
+    `data` is a table or a path, with a row for each unit and month or week, or a DHIS2 download. The arguments
+    from `unit` to `lat` name its columns, or those of a `units` table.
+
+    pooled: fit one model to all units, for short panels.
+    spatial: add the neighbours' lagged incidence to each model.
+    difference: "auto" differences a covariate that ADF and KPSS both find non-stationary; "never"; "always".
+    blank: a blank count is "missing" (not reported) or "zero".
+    level: of the critical values.
+    wet_season: its first and last month.
+    since: the first period of the review list.
+    seed: of the folds and the permutation tests.
+    reading: units, era5, exclude, where, date_order, sheet, delimiter, decimal and header_row.
+    """
+    if isinstance(difference, bool):
+        difference = "auto" if difference else "never"
+    settings = Settings(pooled, spatial, difference, blank, level, wet_months(wet_season), since, seed)
+    panel = build_panel(
+        data,
+        unit=unit,
+        time=time,
+        cases=cases,
+        population=population,
+        temperature=temperature,
+        rainfall=rainfall,
+        covariates=covariates,
+        region=region,
+        quality=quality,
+        lon=lon,
+        lat=lat,
+        blank=blank,
+        **reading,
+    )
+    if since is not None:
+        first_period(panel.calendar, since)  # refuses a bad period before the long work
+    with progress(f"Screening {counted(len(panel.units), 'unit')}", 100) as advance:
+        return _run_stages(panel, settings, advance)
+
+
+def _run_stages(panel: Panel, settings: Settings, advance: Callable[[float], None]) -> Screening:
+    """`advance` receives each step's rough share of the time, out of 100."""
+    pooled, wet = settings.pooled, np.isin(panel.calendar.month, settings.wet_months)
+    stationarity, differenced = _choose_differencing(panel, settings)
+    extra = {NEIGHBOURS_LAG: neighbour_incidence(panel)} if settings.spatial else {}
+    predictors = build_predictors(panel, differenced, extra)
+    advance(2)
+    fits = fit_units(panel, predictors, pooled)
+    advance(3)
+    influence = measure_influence(panel, fits, pooled, settings.level)
+    grids: dict[str, Any] = {"status": influence.status, **influence.grids}
+    if settings.spatial:
+        grids["spillover"] = spillover(panel, fits)
+    grids |= influence.flags
+    advance(20)
+
+    validation = cross_validate(
+        panel,
+        predictors if pooled else build_predictors(panel, _by_majority(panel, differenced), extra),
+        grids["score"],
+        {rule: grids[summaries.RULES[rule]] for rule in ("classical", "generalised")},
+        settings.seed,
+        lambda part: advance(60 * part),
+    )
+    grids["flag_cv"] = grids["score"] > validation.cutoffs[validation.best]
+    suspicion = score_reports(panel)
+    grids |= suspicion_columns(panel, suspicion, wet)
+    advance(10)
+
+    units = unit_tables.unit_table(panel, fits, influence.bounds, grids)
+    tables = {
+        "units": units,
+        "stationarity": stationarity,
+        "coefficients": unit_tables.coefficient_table(panel, fits, grids, pooled),
+        "thresholds": summaries.threshold_table(validation, grids["score"]),
+        "rules": summaries.rule_table(validation, grids),
+        "seasons": summaries.season_table(panel, grids, settings.wet_months),
+        "regions": summaries.region_table(panel, grids, wet),
+        "quality": summaries.quality_table(panel, grids, settings.seed),
+    }
+    clustering = morans_i(panel, units["mean_score"].to_numpy(), settings.seed)
+    advance(5)
+    notes = (*panel.notes, *_unit_notes(units, len(predictors.terms), pooled))
+    return Screening(
+        panel=panel,
+        settings=settings,
+        terms=predictors.terms,
+        grids=grids,
+        tables=tables,
+        influence=influence.influence_function,
+        laws=influence.laws,
+        suspicion=suspicion,
+        morans_i=clustering,
+        folds=len(validation.curve),
+        notes=notes,
+    )
+
+
+def _choose_differencing(panel: Panel, settings: Settings) -> tuple[pd.DataFrame, dict[str, Bools]]:
+    """The table of tests, and for each covariate the units that difference it."""
+    units, periods = panel.shape
+    series = (
+        np.reshape(list(panel.covariates.values()), (-1, units, periods)).swapaxes(0, 1).reshape(-1, periods)
+    )
+    tests = unit_root_tests(series)
+    # A switch, such as before and after a bed-net campaign, would be differenced into a single pulse.
+    low, high = (extreme.reduce(series, axis=1, keepdims=True) for extreme in (np.fmin, np.fmax))
+    switch = ~((low < series) & (series < high)).any(axis=1)
+    chosen = {"auto": tests.wanders & ~switch, "never": False, "always": True}[settings.difference]
+    by_covariate = np.broadcast_to(chosen, len(series)).reshape(units, -1).T
+    differenced = dict(zip(panel.covariates, by_covariate, strict=True))
+    if settings.pooled:
+        differenced = _by_majority(panel, differenced)
+    applied = np.array(list(differenced.values()), bool).T.ravel()
+    return unit_tables.stationarity_table(panel, tests, applied), differenced
+
+
+def _by_majority(panel: Panel, differenced: dict[str, Bools]) -> dict[str, Bools]:
+    """One model needs one choice: that of most units that have both reports and the covariate."""
+    choices = {}
+    for name, units in differenced.items():
+        voters = (panel.reported & ~np.isnan(panel.covariates[name])).any(axis=1)
+        choices[name] = np.full(len(units), 2 * (units & voters).sum() > voters.sum())
+    return choices
+
+
+def _unit_notes(units: pd.DataFrame, terms: int, pooled: bool) -> Iterator[str]:
+    def some(chosen: pd.Series) -> str:
+        return f"{counted(int(chosen.sum()), 'unit')} ({listing(units['unit'][chosen], 3)})"
+
+    status = units["status"]
+    reasons = {
+        "no_reports": "no reports",
+        "too_short": f"fewer than {fewest_rows(terms)} reports with every predictor and the period before",
+        "all_zero": "no cases",
+    }
+    for reason in status[~status.isin(["ok", "internal_error"])].unique():
+        yield f"No model for {some(status == reason)}: {reasons.get(reason, reason.replace('_', ' '))}."
+    if not pooled and len(units) > 1 and 2 * (status == "too_short").sum() > (status != "no_reports").sum():
+        yield "Most units are too short for a model of their own. Fit one to all with --pooled (pooled=True)."
+    if (reduced := units["dropped_terms"] != "").any():
+        yield (
+            f"A reduced model for {some(reduced)}, without predictors that are constant, absent or have no "
+            "finite estimate. The units table names them."
+        )
+    if (broken := status == "internal_error").any():
+        yield (
+            f"Internal error: a distance exceeds its bound for {some(broken)}, so do not rely on those "
+            "measures. This is a fault in undue, not in your data. Please report it."
+        )
