@@ -47,7 +47,7 @@ def find_neighbours(panel: Panel, count: int, fading: bool = False, among: Bools
     `fading` weights fall with distance. Only the units `among` (those with a report) count as near.
     """
     size = len(panel.units)
-    among = panel.reported.any(axis=1) if among is None else among
+    among = np.asarray(panel.reported.any(axis=1) if among is None else among)
     located = np.zeros(size, bool)
     if panel.lon is not None and panel.lat is not None:
         lon, lat = np.asarray(panel.lon, float), np.asarray(panel.lat, float)
@@ -60,7 +60,9 @@ def find_neighbours(panel: Panel, count: int, fading: bool = False, among: Bools
     # Group 0 is the panel; the regions follow, and then the places.
     units, groups = np.arange(size), region.max() + 1
     members = [(np.zeros(size, np.intp), units), (region[region > 0], units[region > 0])]
-    reach = [(np.ones(size)[~located], units[~located], (region * in_region)[~located])]
+    reach: list[tuple[Any, Any, Any]] = [
+        (np.ones(size)[~located], units[~located], (region * in_region)[~located])
+    ]
     if located.any():
         # Sorted by position, so that a tie in distance is never settled by a name or by the order of rows.
         places, place = np.unique(lon[located] + 1j * lat[located], return_inverse=True)

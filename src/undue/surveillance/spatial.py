@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from undue.engine.estimates import Estimates, Outcome
 from undue.engine.families import family_of
 from undue.engine.regression import Regression
 from undue.errors import InputError
@@ -39,7 +40,10 @@ def spillover(panel: Panel, fits: Fits) -> Floats:
             f"Spillover would take {refits:,} refits, and the limit is {MOST_REFITS:,}. Give coordinates or "
             "smaller regions, so that each unit has fewer neighbours, or screen fewer units at a time."
         )
-    links = neighbours.matrix()
+    x = np.where(fits.used[..., None], fits.predictors.x, 0)
+    metric = (x.mT * np.nan_to_num(fits.grid("working_weight"))[:, None]) @ x
+    metric /= fits.by_unit("rank")[:, None, None]
+    coef, links = fits.by_unit("coef"), neighbours.matrix()
     moved = np.where(panel.reported, 0.0, np.nan)
     step = max(BATCH_CELLS // panel.shape[1] ** 2, 1)
     with progress("Refitting the neighbours", refits) as advance:
@@ -47,9 +51,12 @@ def spillover(panel: Panel, fits: Fits) -> Floats:
             receiver, sender = links.row[start : start + step], links.col[start : start + step]
             link, period = np.nonzero(feeds[receiver] & ~np.isnan(logs[sender]))
             if len(link):
-                into, report = (receiver[link], period), (sender[link], period)
-                term = _mean(total[into] - logs[report], count[into] - 1)
-                np.add.at(moved, report, _refit_distance(panel, fits, receiver[link], period + 1, term))
+                unit, report = receiver[link], (sender[link], period)
+                term = _mean(total[unit, period] - logs[report], count[unit, period] - 1)
+                refitted = _refit(panel, fits, unit, period + 1, term)
+                shift = np.nan_to_num(coef[unit] - refitted.coef)
+                distance = np.einsum("mp,mpq,mq->m", shift, metric[unit], shift)
+                np.add.at(moved, report, np.where(refitted.outcome == Outcome.OK, distance, np.inf))
             advance(len(link))
     return moved
 
@@ -99,13 +106,11 @@ def _mean(total: Floats, count: Floats) -> Floats:
     return total / np.where(count > 0, count, np.nan)
 
 
-def _refit_distance(panel: Panel, fits: Fits, unit: Ints, period: Ints, term: Floats) -> Floats:
-    """Cook's distance of each unit's model when one row's last predictor becomes `term`; NaN drops the row."""
+def _refit(panel: Panel, fits: Fits, unit: Ints, period: Ints, term: Floats) -> Estimates:
+    """Each unit's model with `term` as the last predictor of one row; NaN drops the row."""
     x, used, each = fits.predictors.x[unit], fits.used[unit], np.arange(len(unit))
-    weight = np.nan_to_num(fits.grid("working_weight")[unit])
-    information = (np.nan_to_num(x).mT * weight[:, None]) @ np.nan_to_num(x)
     x[each, period, -1], used[each, period] = term, ~np.isnan(term)
-    refitted = Regression.from_arrays(
+    return Regression.from_arrays(
         x[used],
         panel.cases[unit][used],
         family_of("negbin"),
@@ -113,5 +118,3 @@ def _refit_distance(panel: Panel, fits: Fits, unit: Ints, period: Ints, term: Fl
         groups=each.repeat(used.sum(axis=1)),
         exact=False,
     ).estimates
-    shift = np.nan_to_num(fits.by_unit("coef")[unit] - refitted.coef)
-    return np.einsum("mp,mpq,mq->m", shift, information, shift) / fits.by_unit("rank")[unit]

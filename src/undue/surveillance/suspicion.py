@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
-from scipy.ndimage import convolve1d, maximum_filter1d, median_filter
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy.special import log_ndtr, ndtri
 
 from undue.surveillance.neighbours import SOURCES, Neighbours, find_neighbours
@@ -102,12 +102,17 @@ def score_reports(panel: Panel) -> Suspicion:
     )
 
 
+def _around(values: Floats, width: int, ends: Literal["constant", "reflect"] = "constant") -> Floats:
+    """(U, T, width): the periods centred on each."""
+    return sliding_window_view(np.pad(values, ((0, 0), (width // 2, width // 2)), ends), width, axis=1)
+
+
 def _first_trust(logs: Floats, judged: Bools) -> Floats:
     """Leave out, to begin with, reports far from their running median and zeros from busy units."""
     ordered = np.sort(np.where(judged, logs, np.inf), axis=1)
     median = np.nan_to_num(np.take_along_axis(ordered, judged.sum(axis=1, keepdims=True) // 2, 1), posinf=0)
     plausible = judged & ((logs > 0) | (median < np.log(20)))
-    running = median_filter(np.where(plausible, logs, median), (1, 5), mode="mirror")
+    running = np.sort(_around(np.where(plausible, logs, median), 5, "reflect"))[..., 2]
     jump = np.abs(logs - running)
     usual = unit_mean(np.minimum(jump, 2), plausible * 1.0)
     return (plausible & (jump < np.maximum(3.75 * usual, 1))).astype(float)
@@ -116,7 +121,8 @@ def _first_trust(logs: Floats, judged: Bools) -> Floats:
 def _next_trust(z: Floats, trust: Floats, judged: Bools) -> Floats:
     """A bad report in the fit makes those beside it look bad too, so only the worst of them is dropped."""
     size = np.abs(z)
-    worst = size >= maximum_filter1d(size * trust, 3, axis=1)
+    beside = _around(size * trust, 3)
+    worst = size >= np.maximum(beside[..., 0], beside[..., 2])
     kept = judged & ~((size > DISTRUSTED) & (worst | (trust == 0)))
     return np.where(kept.any(axis=1, keepdims=True), kept, trust)
 
@@ -125,7 +131,7 @@ def _weigh(counts: Floats, seen: Floats, expected: Forecast, wide: Neighbours, n
     """Scale each surprise by the size of the other surprises around it.
 
     Some units are erratic throughout, some for a spell, and in some periods a district or the whole panel is
-    hard to predict. Each gives a factor on the variance, and each factor's own error costs degrees of freedom.
+    hard to predict. Each gives a factor on the variance, whose own error costs degrees of freedom.
     """
     mean, spread, deviation = expected.mean, expected.spread, np.sqrt(expected.doubt)
     below, above = (count_score(counts + step, mean, spread) / deviation for step in (0, 1))
@@ -141,7 +147,7 @@ def _weigh(counts: Floats, seen: Floats, expected: Forecast, wide: Neighbours, n
     for total, prior in (
         (lambda values: values.sum(axis=0) - values, PERIOD_PRIOR),
         (wide.total, NEIGHBOUR_PRIOR),
-        (lambda values: convolve1d(values, SPELL, axis=1, mode="constant"), SPELL_PRIOR),
+        (lambda values: np.einsum("utl,l->ut", _around(values, len(SPELL)), SPELL), SPELL_PRIOR),
     ):
         count = total(seen)
         variance = variance * (total(square / variance) + prior) / (count + prior)

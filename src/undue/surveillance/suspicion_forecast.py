@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg.lapack import dpttrf, dpttrs
 
+from undue.engine.arrays import spans
 from undue.engine.families import family_of
 from undue.engine.regression import Regression
 from undue.surveillance.panel import Floats, Ints, Panel, lagged
@@ -17,6 +18,7 @@ NEIGHBOUR_SLOPE = 0.8  # the centre of that prior: units mostly rise and fall to
 # The panel's typical value counts as this many of a unit's own reports.
 PERSISTENCE_PRIOR, SPREAD_PRIOR = 10.0, 6.0
 LEAST_SPREAD, MOST_SPREAD = 0.003, 8.0
+BATCH_CELLS = 100_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,9 +32,15 @@ class Forecast:
 
 @dataclass(frozen=True, eq=False)
 class Terms:
-    columns: list[Floats]  # each broadcasts to (U, T)
+    """The predictors, and the prior of each one's coefficient."""
+
+    columns: list[Floats]  # each (U, T), or broadcasts to (T,)
     strength: list[float]
     centre: list[float]
+
+    def of(self, units: slice) -> Terms:
+        columns = [column[units] if column.ndim == 2 else column for column in self.columns]
+        return Terms(columns, self.strength, self.centre)
 
     def with_neighbours(self, movement: Floats) -> Terms:
         return Terms(
@@ -55,7 +63,9 @@ def own_terms(panel: Panel) -> Terms:
 def forecast(counts: Floats, logs: Floats, trust: Floats, terms: Terms) -> Forecast:
     """`logs` is log(1 + counts). `trust` is 1 for the reports to learn from and 0 elsewhere."""
     level = unit_mean(logs, trust)
-    fitted, leverage = _regress(logs - level, trust, terms)
+    fitted, leverage = np.empty((2, *logs.shape))
+    for units in spans(len(logs), BATCH_CELLS // logs.shape[1]):
+        fitted[units], leverage[units] = _regress(logs[units] - level[units], trust[units], terms.of(units))
     residual = logs - level - fitted
     leverage /= 1 - trust * leverage
     carried, unsure = _interpolate(residual, trust, _counting_noise(np.maximum(counts, 0.5)))
@@ -118,18 +128,19 @@ def _spread(excess: Floats, counts: Floats, mean: Floats, trust: Floats) -> Floa
 def _regress(response: Floats, trust: Floats, terms: Terms) -> tuple[Floats, Floats]:
     """Each unit's least squares, with its priors as extra rows: the fitted values, and x' (X'WX)^-1 x."""
     (units, periods), width = response.shape, len(terms.columns)
-    x = np.empty((units, periods + width, width))
+    x = np.empty((units, periods + width + 1, width))
     for place, column in enumerate(terms.columns):
         x[:, :periods, place] = column
-    x[:, periods:] = np.eye(width)
-    y = np.hstack([response, np.tile(terms.centre, (units, 1))])
-    weights = np.hstack([trust, np.tile(terms.strength, (units, 1))])
+    # The last row is all zeros. It gives a unit without reports more rows than coefficients.
+    x[:, periods:] = np.eye(width + 1, width)
+    y = np.hstack([response, np.tile([*terms.centre, 0], (units, 1))])
+    weights = np.hstack([trust, np.tile([*terms.strength, 1], (units, 1))])
     estimates = Regression.from_arrays(
         x.reshape(-1, width),
         y.ravel(),
         family_of("gaussian"),
         weights=weights.ravel(),
-        groups=np.arange(units).repeat(periods + width),
+        groups=np.arange(units).repeat(x.shape[1]),
         exact=False,
     ).estimates
     x = x[:, :periods]
@@ -169,10 +180,8 @@ def smooth_without_self(
     The precision matrix of all units, end to end, is tridiagonal. Its pivots from the two ends give the
     diagonal of its inverse, so gaps and ends need no special case.
     """
-    link = np.empty(values.shape)
-    link[:] = -decay / (variance * (1 - decay**2))
-    link[:, -1] = 0
-    link = link.ravel()
+    continues = np.arange(values.shape[1]) < values.shape[1] - 1
+    link = (-decay / (variance * (1 - decay**2)) * continues).ravel()
     diagonal = (precision + 1 / variance).ravel() - decay * (link + np.roll(link, 1))
     forward, multipliers, _ = dpttrf(diagonal, link[:-1])
     backward = dpttrf(diagonal[::-1], link[-2::-1])[0][::-1]

@@ -1,0 +1,165 @@
+"""How many planted errors each screen finds, and how often ours cries wolf: the tables of docs/errors.md.
+
+Usage: python -m benchmarks.studies.errors [FOLDER OF THE PUBLIC DATA]
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import undue
+from undue.surveillance.assemble import build_panel
+from undue.surveillance.simulate import COLUMNS, simulate
+from undue.surveillance.suspicion import score_reports
+
+# The score was developed on seeds below 10 and on the first five kinds of error.
+SEEDS = range(101, 106)
+DEVELOPED = ("extra digit", "lost digit", "zero", "times 3", "divided by 4")
+UNSEEN = ("another unit's count", "year's total so far")
+KEYS = {"unit": "facility", "time": "month", "cases": "cases"}
+CLEAN = {"errors": 0, "outbreaks": 0, "shocks": 0}
+
+
+def malawi(data: Path) -> pd.DataFrame:
+    """The facilities with coordinates and 48 or more reports."""
+    wide = pd.read_csv(data / "malawi" / "rdt.csv", index_col="periodid").iloc[:, 3:]
+    wide.columns = [" ".join(name.split("Through RDT")[-1].split()) for name in wide]
+    places = pd.read_csv(data / "malawi" / "moh.csv").dropna(subset=["X", "Y"])
+    places = places.assign(facility=places["Name"].str.split().str.join(" ")).drop_duplicates("facility")
+    wide = wide.loc[:, wide.count() >= 48].rename_axis(index="month", columns="facility")
+    table = wide.melt(value_name="cases", ignore_index=False).reset_index().merge(places)
+    return table.sort_values(["facility", "month"], ignore_index=True)
+
+
+def vietnam(data: Path) -> pd.DataFrame:
+    names = {"location": "facility", "time_period": "month", "disease_cases": "cases"}
+    table = pd.read_csv(data / "vietnam" / "vietnam_monthly.csv").rename(columns=names)
+    return table.sort_values(["facility", "month"], ignore_index=True)
+
+
+def plant(table: pd.DataFrame, kinds: tuple[str, ...], seed: int) -> tuple[pd.DataFrame, pd.Series]:
+    """Corrupt 1% of the reports, among those of 10 or more. Returns the table and each planted row's kind."""
+    rng, cases = np.random.default_rng(seed), table["cases"].astype(float)
+    year = table["month"].astype(str).str[:4]
+    wrong = {
+        "extra digit": 10 * cases + rng.integers(10, size=len(cases)),
+        "lost digit": cases // 10,
+        "zero": 0 * cases,
+        "times 3": 3 * cases,
+        "divided by 4": (cases / 4).round(),
+        "another unit's count": cases.groupby(table["month"]).transform(rng.permutation),
+        "year's total so far": cases.groupby([table["facility"], year]).cumsum(),
+    }
+    planted, written = pd.Series("", table.index), cases.copy()
+    for kind in kinds:
+        open_to_it = (cases >= 10) & (planted == "") & wrong[kind].notna() & (wrong[kind] != cases)
+        rows = rng.choice(table.index[open_to_it], round(0.01 * cases.count() / len(kinds)), replace=False)
+        planted[rows], written[rows] = kind, wrong[kind][rows]
+    return table.assign(cases=written), planted[planted != ""]
+
+
+def dhis2_screens(table: pd.DataFrame) -> dict[str, pd.Series]:
+    """Each facility's reports against all of its periods. A score is 0 where its denominator is."""
+
+    def each(values: pd.Series, statistic: str, **options: float) -> pd.Series:
+        return values.groupby(table["facility"]).transform(statistic, **options)
+
+    cases = table["cases"]
+    off_median = (cases - each(cases, "median")).abs()
+    first, third = (each(cases, "quantile", q=q) for q in (0.25, 0.75))
+    ratios = {
+        "DHIS2 z-score": ((cases - each(cases, "mean")).abs(), each(cases, "std", ddof=0)),
+        "DHIS2 modified z-score": (0.6745 * off_median, each(off_median, "median")),
+        "DHIS2 interquartile range": (np.maximum(cases - third, first - cases), third - first),
+    }
+    return {name: distance / scale.where(scale > 0, np.inf) for name, (distance, scale) in ratios.items()}
+
+
+def found(table: pd.DataFrame, columns: dict[str, str], kinds: tuple[str, ...]) -> pd.DataFrame:
+    """The percentage of planted errors in each ranking's top 2%, by kind, averaged over the seeds."""
+    hits = []
+    for seed in SEEDS:
+        corrupted, planted = plant(table, kinds, seed)
+        rows = undue.screen(corrupted, **columns).rows()
+        scores = dhis2_screens(corrupted)
+        scores |= {"generalised Cook": rows["cooks_d_onestep"], "suspicion": rows["suspicion"]}
+        top = round(0.02 * corrupted["cases"].count())
+        hit = {name: planted.index.isin(score.nlargest(top).index) for name, score in scores.items()}
+        hit["(flag_suspect)"] = rows["flag_suspect"][planted.index].to_numpy()
+        hits.append(100 * pd.DataFrame(hit, [[seed] * len(planted), planted]))
+    every = pd.concat(hits)
+    result = every.groupby(level=1, sort=False).mean().T.assign(all=every.mean())
+    result["se"] = every.groupby(level=0).mean().sem()
+    result["over DHIS2"] = result["all"] / result["all"].iloc[:3].max()
+    return result.round(1).assign(**{"over DHIS2": result["over DHIS2"].round(2)})
+
+
+def flags(table: pd.DataFrame, columns: dict[str, str]) -> pd.Series:
+    panel = build_panel(table, **columns)
+    return pd.Series(panel.to_rows(score_reports(panel).flagged)).where(table["cases"].notna()).astype(float)
+
+
+def false_alarms() -> pd.DataFrame:
+    """The percentage of clean reports flagged, with every column and with the counts alone."""
+    panels = {
+        "mean 6 to 350, k 6 to 30": {},
+        **{f"mean {mean}, k {k}": {"mean": mean, "k": k} for mean in (0.3, 1.5, 20, 300) for k in (0.7, 20)},
+        "40% of reports missing": {"missing": 0.4},
+        "12 months": {"facilities": 470, "months": 12},
+        "4 months": {"facilities": 1410, "months": 4},
+        "a single unit": {"facilities": 1},
+        "a single unit, 24 months": {"facilities": 1, "months": 24},
+        "real outbreaks and regional shocks": {"outbreaks": 0.02, "shocks": 0.2},
+    }
+    rates = {}
+    for name, options in panels.items():
+        seeds = range(101, 301) if options.get("facilities") == 1 else SEEDS
+        tables = [simulate(seed=seed, **CLEAN | options).table for seed in seeds]
+        rates[name] = {
+            given: 100 * pd.concat([flags(table, columns) for table in tables]).mean()
+            for given, columns in (("all columns", COLUMNS), ("counts alone", KEYS))
+        }
+    return pd.DataFrame(rates).T.round(2)
+
+
+def outbreaks() -> pd.DataFrame:
+    """The percentage flagged of shared outbreaks (2.5 to 3.5 times the mean) and of counts tripled alone."""
+    runs = [simulate(seed=seed, errors=0.01, error_kinds=["tripled"]) for seed in SEEDS]
+    truth = pd.concat([run.truth for run in runs], ignore_index=True)
+    shared, wrong = truth["outbreak"] > 1, truth["error"] != ""
+    rates = {}
+    for source, without in (
+        ("coordinates", ()),
+        ("region", ("lon", "lat")),
+        ("panel", ("lon", "lat", "region")),
+    ):
+        columns = {role: name for role, name in COLUMNS.items() if role not in without}
+        flagged = 100 * pd.concat([flags(run.table, columns) for run in runs], ignore_index=True)
+        rates[source] = {
+            "outbreak": flagged[shared & ~wrong].mean(),
+            "error": flagged[wrong & ~shared].mean(),
+        }
+    return pd.DataFrame(rates).T.round(1)
+
+
+def main(data: Path) -> None:
+    panels = {"Simulated": (simulate(188, seed=100, errors=0).table, COLUMNS)}
+    if data.is_dir():
+        facilities = malawi(data)
+        climate = {"population": "population", "temperature": "mean_temperature", "rainfall": "rainfall"}
+        panels["Malawi"] = facilities, KEYS | {"lon": "X", "lat": "Y"}
+        panels["Malawi, no coordinates"] = facilities, KEYS
+        panels["Vietnam"] = vietnam(data), KEYS | climate
+    else:
+        print(f"There is no folder {data}, so only simulated panels are used.")
+    for name, (table, columns) in panels.items():
+        print(f"\n{name}: {table['facility'].nunique()} units, {table['cases'].count():,} reports")
+        for kinds in DEVELOPED, UNSEEN:
+            print(found(table, columns, kinds).to_string(), flush=True)
+    print(f"\nFalse alarms, %\n{false_alarms()}\n\nFlagged, %, by the source of neighbours\n{outbreaks()}")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1] if len(sys.argv) > 1 else "../shared/data"))
