@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from undue.errors import InputError as InputError
+    from undue.model.arrays import from_arrays as from_arrays
+    from undue.model.diagnostics import Diagnostics as Diagnostics
     from undue.examples import example as example
     from undue.model.diagnose import diagnose as diagnose
     from undue.model.foreign.sklearn import from_sklearn as from_sklearn
@@ -15,7 +17,9 @@ __version__ = "0.1.0"
 
 # Each name is imported on first use, so that the command starts without the numerical libraries.
 _HOMES = {
+    "Diagnostics": "undue.model.diagnostics",
     "InputError": "undue.errors",
+    "from_arrays": "undue.model.arrays",
     "diagnose": "undue.model.diagnose",
     "example": "undue.examples",
     "from_sklearn": "undue.model.foreign.sklearn",

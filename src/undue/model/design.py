@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
-from undue.engine.families import Family, Floats
+from undue.engine.arrays import Floats, Ints
+from undue.engine.families import Family
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -29,8 +30,31 @@ class Design:
     index: pd.Index | None = None  # row labels; None stands for 0, 1, 2, ...
     response: str = "y"
     terms: Mapping[str, Sequence[int]] | None = None  # formula term -> its columns, without the intercept
-    term_variables: Mapping[str, Sequence[str]] | None = None  # formula term -> the data columns that it reads
+    term_variables: Mapping[str, Sequence[str]] | None = (
+        None  # formula term -> the data columns that it reads
+    )
     factors: Mapping[str, Any] = field(default_factory=dict)  # factor -> each row's level, to name rare ones
     formula: str | None = None
     data: pd.DataFrame | None = None  # the user's table, never altered
     notes: Sequence[str] = ()
+    borrowed: bool = False  # x is the caller's own array, too large to copy
+
+    def labels(self, rows: Any) -> Any:
+        """The labels of these row positions."""
+        return rows if self.index is None else self.index[rows]
+
+    def take(self, rows: Ints) -> Design:
+        """These rows, with their labels."""
+        import pandas as pd
+
+        def some(values: Any) -> Any:
+            return None if values is None else getattr(values, "iloc", values)[rows]
+
+        names = "x", "y", "weights", "offset", "exposure", "trials", "by", "data"
+        return replace(
+            self,
+            **{name: some(getattr(self, name)) for name in names},
+            index=pd.Index(rows) if self.index is None else self.index[rows],
+            factors={name: some(levels) for name, levels in self.factors.items()},
+            borrowed=False,
+        )

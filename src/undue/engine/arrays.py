@@ -1,0 +1,72 @@
+"""Array types, and the small batched operations that the engine's modules share."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.intp]
+Bools = NDArray[np.bool_]
+
+EPS = float(np.finfo(np.float64).eps)
+TINY = 1e-300
+
+T = TypeVar("T")
+
+
+class lazy(Generic[T]):
+    """A cached property. Before Python 3.12, functools' version holds one lock for all instances."""
+
+    def __init__(self, compute: Callable[[Any], T]) -> None:
+        self.compute = compute
+        self.__doc__ = compute.__doc__
+
+    def __get__(self, instance: Any, owner: type | None = None) -> T:
+        if instance is None:
+            return self  # type: ignore[return-value]
+        value = instance.__dict__[self.compute.__name__] = self.compute(instance)
+        return value
+
+
+def times(values: Floats, factor: Floats | None) -> Floats:
+    """`values * factor`, where None stands for ones."""
+    return values if factor is None else values * factor
+
+
+def total(values: Floats, weights: Floats | None = None) -> Floats:
+    """Weighted sum over the last axis, which is kept."""
+    return values.sum(axis=-1, keepdims=True) if weights is None else np.vecdot(values, weights)[..., None]
+
+
+def inner(a: Floats, b: Floats) -> Floats:
+    """Inner products of matching columns: (B, p, n) twice -> (B, 1, n)."""
+    return np.einsum("bpn,bpn->bn", a, b)[:, None]
+
+
+def diagonal(matrices: Floats) -> Floats:
+    """A writable view of each matrix's diagonal: (B, p, p) -> (B, p)."""
+    return np.einsum("bii->bi", matrices)
+
+
+def spans(length: int, most: int) -> Iterator[slice]:
+    """Cover range(length) with near-equal slices of at most `most` entries."""
+    count = -(-length // max(most, 1))
+    for i in range(count):
+        yield slice(i * length // count, (i + 1) * length // count)
+
+
+def pack(chosen: Bools) -> tuple[Ints, Ints, Bools]:
+    """Move each batch entry's chosen columns to the front: (B, m) -> entries, columns, and which are not padding."""
+    counts = chosen.sum(axis=1)
+    entries = np.flatnonzero(counts)
+    columns = np.argsort(~chosen[entries], axis=1, kind="stable")[:, : counts.max()]
+    return entries, columns, np.arange(columns.shape[1]) < counts[entries, None]
+
+
+def pick(values: NDArray[Any], entries: Ints, columns: Ints) -> NDArray[Any]:
+    """The columns that `pack` chose: (B, ..., m) -> (entries, ..., columns)."""
+    if len(entries) == 1:
+        return values[entries[0]].take(columns[0], axis=-1)[None]
+    return np.ascontiguousarray(np.moveaxis(values[entries[:, None], ..., columns], 1, -1))

@@ -1,0 +1,82 @@
+"""Arrange rows into batches of models, and decide where the batches run."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from undue.engine.arrays import Floats, Ints, spans
+from undue.engine.blocks import Block, InMemory, Store, block_rows, cut, ticking
+from undue.engine.threads import in_threads
+from undue.progress import progress
+
+A = TypeVar("A")
+R = TypeVar("R")
+
+Mapper = Callable[[Callable[[Any], Any], Sequence[Any]], Iterator[Any]]
+
+# Whole batches are independent, so a cluster can stand in for the thread pool.
+batch_mapper: ContextVar[Mapper] = ContextVar("batch_mapper", default=in_threads)
+
+
+@dataclass(frozen=True)
+class Batch:
+    source: Store[Block]
+    models: Ints  # (B,)
+    positions: Ints | None  # (B, n): each row's place in the input, -1 for padding; None if in input order
+
+
+def run_batches(job: Callable[[A], R], items: Sequence[A], title: str, hint: str = "") -> list[R]:
+    if len(items) == 1:
+        return [job(items[0])]
+    with progress(title, 1, hint) as tick:
+        return list(ticking(batch_mapper.get()(job, items), len(items), tick))
+
+
+def by_size(codes: Ints, most_rows: int) -> Iterator[tuple[Ints, Ints]]:
+    """Group row positions by code, in tables of near-equal groups: (codes, positions padded with -1).
+
+    Rows with a negative code are left out.
+    """
+    sizes = np.bincount(codes + 1)
+    order = np.argsort(codes, kind="stable")
+    starts, sizes = sizes.cumsum()[:-1], sizes[1:]
+    ranked = np.argsort(sizes, kind="stable")
+    ranked = ranked[sizes[ranked] > 0]
+    while ranked.size:
+        similar, ranked = np.split(
+            ranked, [np.searchsorted(sizes[ranked], 1.3 * sizes[ranked[0]] + 8, "right")]
+        )
+        for span in spans(len(similar), most_rows // sizes[similar[-1]]):
+            groups = similar[span]
+            steps = np.arange(sizes[groups[-1]])
+            places = order.take(starts[groups, None] + steps, mode="clip")
+            yield groups, np.where(steps < sizes[groups, None], places, -1)
+
+
+def batches_of(
+    x: Floats, y: Floats, weights: Floats | None, offset: Floats | None, groups: Ints | None
+) -> list[Batch]:
+    if groups is None and (weights is None or weights.all()):
+        vectors = (None if a is None else a[None, None] for a in (weights, offset))
+        whole = Block(x.T[None], y[None, None], *vectors)  # type: ignore[arg-type]
+        return [Batch(InMemory(cut(whole), len(y)), np.zeros(1, np.intp), None)]
+
+    def gather(table: tuple[Ints, Ints]) -> Batch:
+        models, positions = table
+        real = positions >= 0
+        # Padding repeats a real row at weight 0, so that it is as finite as the rest.
+        rows = np.where(real, positions, positions[:, :1])[:, None]
+        prior = None if weights is None else weights[rows]
+        if not real.all():
+            prior = real[:, None] * (1.0 if prior is None else prior)
+        taken = x.take(rows[:, 0], axis=0).mT if x.flags.c_contiguous else x.T[:, rows[:, 0]].swapaxes(0, 1)
+        whole = Block(taken, y[rows], prior, None if offset is None else offset[rows])
+        return Batch(InMemory(cut(whole), positions.shape[1]), models, positions)
+
+    codes = np.zeros(len(y), np.intp) if groups is None else groups
+    if weights is not None:
+        codes = np.where(weights > 0, codes, -1)
+    return list(in_threads(gather, list(by_size(codes, block_rows(x.shape[1])))))

@@ -1,0 +1,119 @@
+"""Rows in blocks. A pass over the data is a function of one block; a store decides where it runs."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Any, Generic, Protocol, TypeVar
+
+import numpy as np
+
+from undue.engine.arrays import Bools, Floats, Ints, spans
+from undue.engine.negbin import Tally
+from undue.engine.threads import in_threads
+
+A = TypeVar("A")
+R = TypeVar("R")
+Item = TypeVar("Item", covariant=True)
+Tick = Callable[[float], None] | None  # told of each share of a pass as it finishes
+
+
+def block_rows(columns: int) -> int:
+    """Rows in a block: enough to hide Python's overhead, few enough to stay in cache."""
+    return min(max(400_000 // max(columns, 1), 2048), 32_768)
+
+
+@dataclass(frozen=True)
+class Block:
+    """Some rows of B models at once. Rows run along the last axis, where NumPy's loops are fastest."""
+
+    x: Floats  # (B, p, n)
+    y: Floats  # (B, 1, n)
+    weights: Floats | None  # (B, 1, n); 0 marks padding and rows left out
+    offset: Floats | None  # (B, 1, n)
+    start: int = 0  # the number of this block's first row within its models
+    tally: Tally | None = None
+
+    def eta(self, coef: Floats) -> Floats:
+        """Linear predictors: (B, m, p) -> (B, m, n)."""
+        eta = coef @ self.x
+        if self.offset is not None:
+            eta += self.offset
+        return eta
+
+    def prior(self) -> Floats:
+        return np.ones_like(self.y) if self.weights is None else self.weights
+
+    def take(self, entries: Ints | slice) -> "Block":
+        """These batch entries, with repeats."""
+        weights, offset = (None if a is None else a[entries] for a in (self.weights, self.offset))
+        tally = self.tally and Tally(*(a[entries] for a in vars(self.tally).values()))
+        return Block(self.x[entries], self.y[entries], weights, offset, self.start, tally)
+
+    def keeping(self, rows: Bools) -> "Block":
+        return replace(self, weights=self.prior() * rows, tally=None)
+
+    def locate(self, numbers: Ints) -> tuple[Bools, Ints]:
+        """Which of these row numbers fall in this block, and their places in it."""
+        inside = (numbers >= self.start) & (numbers < self.start + self.y.shape[-1])
+        return inside, numbers[inside] - self.start
+
+
+def cut(whole: Block) -> list[Block]:
+    """Split along the rows, without copying."""
+    _, columns, rows = whole.x.shape
+    most = block_rows(columns)
+    if rows <= most:
+        return [whole]
+    return [
+        Block(
+            whole.x[..., span],
+            whole.y[..., span],
+            None if whole.weights is None else whole.weights[..., span],
+            None if whole.offset is None else whole.offset[..., span],
+            whole.start + span.start,
+        )
+        for span in spans(rows, most)
+    ]
+
+
+def add(a: Any, b: Any) -> Any:
+    """Add two blocks' results: tuples and dicts member by member. Lists join, as they do under `+`."""
+    if isinstance(a, tuple):
+        return tuple(map(add, a, b))
+    if isinstance(a, dict):
+        return {key: add(a[key], b[key]) for key in a}
+    return None if a is None else a + b
+
+
+class Store(Protocol[Item]):
+    """One item per block. Jobs must be pure: a store may run them later, elsewhere, or more than once."""
+
+    @property
+    def rows(self) -> int:
+        """About how many rows each model has, for sizing work."""
+
+    def reduce(self, job: Callable[[Item], R], combine: Callable[[R, R], R] = add, tick: Tick = None) -> R:
+        """Combine a small result from every block."""
+
+    def derive(self, job: Callable[[Item], R], tick: Tick = None) -> "Store[R]":
+        """A store of one new item per block."""
+
+
+@dataclass(frozen=True)
+class InMemory(Generic[A]):
+    items: Sequence[A]
+    rows: int
+
+    def reduce(self, job: Callable[[A], R], combine: Callable[[R, R], R] = add, tick: Tick = None) -> R:
+        return reduce(combine, ticking(in_threads(job, self.items), len(self.items), tick))
+
+    def derive(self, job: Callable[[A], R], tick: Tick = None) -> "InMemory[R]":
+        return InMemory(list(ticking(in_threads(job, self.items), len(self.items), tick)), self.rows)
+
+
+def ticking(results: Iterator[R], count: int, tick: Tick) -> Iterator[R]:
+    """Pass results through, reporting each as its share of `count`."""
+    for result in results:
+        if tick is not None:
+            tick(1 / count)
+        yield result

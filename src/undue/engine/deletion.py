@@ -1,0 +1,241 @@
+"""Exact deletion of rows and sets of rows. Each deletion takes the cheapest route that is accurate for it:
+
+1. Newton's step from the full fit, which is exact for least squares;
+2. iteration on a polynomial for the score, where its remainder is provably small;
+3. iteration on the true score, many deletions to a pass;
+4. a refit from scratch.
+"""
+
+from dataclasses import dataclass
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from undue.engine.arrays import Bools, Floats, Ints, pack, spans
+from undue.engine.blocks import Block, Store, block_rows, ticking
+from undue.engine.downdate import Origin, Removal, iterate, origin_of, removal_of
+from undue.engine.fit import FRAGILE, Fit, Fitted, whitened
+from undue.engine.fitting import solve
+from undue.engine.likelihood import scores
+from undue.engine.series import Series, cheapest_degree, expand
+from undue.engine.threads import in_threads
+from undue.progress import progress
+
+SLOW_HINT = (
+    'Exact deletion is slow on this model. method="one-step" (--method one-step) is quick, and approximate.'
+)
+_TILE = 49_152  # linear predictors held at once in a pass over the true score
+
+
+class Deleted(NamedTuple):
+    """What m deletions do to each of B models."""
+
+    change: Floats  # (B, p, m): b - b(i), whitened so that its squared length is the X'WX norm
+    alpha: Floats  # (B, 1, m)
+    failed: Bools  # (B, 1, m): the remaining rows have no finite fit
+
+
+@dataclass(frozen=True)
+class Deleter:
+    fit: Fit
+    origin: Origin
+    series: Series | None
+
+    def conclude(self, entries: Ints, shift: Floats) -> Deleted:
+        origin, p = self.origin, self.origin.columns
+        alpha = origin.alpha[entries] + (shift[:, p:] if origin.free_k else np.zeros_like(shift[:, :1]))
+        return Deleted(
+            -origin.turn[entries] @ shift[:, :p], np.maximum(alpha, 0), np.zeros(alpha.shape, bool)
+        )
+
+    def by_series(self, removal: Removal, shift: Floats, active: Bools) -> tuple[Floats, Bools]:
+        """Better shifts, and which of the active ones are still not accurate enough."""
+        if self.series is None:
+            return shift, active
+        shift, settled = iterate(removal, self.series.score, shift, active, rounds=8)
+        error = self.series.remainder(removal.entries, shift, removal.curvature) * removal.amplification()
+        return shift, active & ~(settled & (error <= removal.allowance(shift))[:, 0])
+
+    def true_score(self, entries: Ints, shift: Floats) -> Floats:
+        origin, p = self.origin, self.origin.columns
+        root = origin.root[entries]
+        moves = (root @ shift[:, :p]).mT
+        alpha = origin.alpha[entries] + (shift[:, p:] if origin.free_k else np.zeros_like(shift[:, :1]))
+
+        def job(rows: Fitted) -> Floats:
+            block, eta = rows.block, rows.eta
+            if len(entries) < len(eta):
+                block, eta = block.take(entries), eta[entries]
+            return _block_scores(block, eta, origin, moves, alpha)
+
+        score = self.fit.rows.reduce(job)
+        score[:, :p] = root.mT @ score[:, :p]
+        return score
+
+    def gather(self, entries: Ints, sets: Ints) -> Floats:
+        """For sets of row numbers, (B, s, m): the rows' whitened x, then eta, y, weight and 1 - hat."""
+        origin, numbers = self.origin, sets.ravel()
+
+        def job(rows: Fitted) -> list[tuple[Ints, Floats]]:
+            block = rows.block
+            inside, place = block.locate(numbers)
+            which = np.flatnonzero(inside)
+            entry = entries[which // sets[0].size]
+            arrays = block.x, rows.eta, block.y, block.prior(), rows.slack
+            return [(which, np.concatenate([array[entry, :, place] for array in arrays], axis=1))]
+
+        found = np.zeros((numbers.size, origin.columns + 4))
+        found[:, -4:] = origin.family.link.of_mean(np.array(0.5)), 1, 0, 1
+        for which, values in self.fit.rows.reduce(job):
+            found[which] = values
+        found = np.ascontiguousarray(found.reshape(len(entries), sets[0].size, -1).mT)
+        found[:, :-4] = origin.root[entries].mT @ found[:, :-4]
+        return found.reshape(len(entries), -1, *sets.shape[1:])
+
+    def settle(self, entries: Ints, sets: Ints) -> Deleted:
+        """Delete these sets, (B, s, m), padded with -1."""
+        found = self.gather(entries, sets)
+        eta, y, weights, slack = np.moveaxis(found[:, -4:], 1, 0)
+        removal, shift = removal_of(self.origin, entries, found[:, :-4], eta, y, weights)
+        wanted = weights.any(axis=1) & self.fit.solution.converged[entries, None]
+        # Where the remaining information is a difference of near equals, only a refit has its digits.
+        fragile = (removal.amplification()[:, 0] > 1 / FRAGILE) | ((slack > 0) & (slack < FRAGILE)).any(
+            axis=1
+        )
+        hard = wanted & fragile
+        if not self.origin.family.linear:
+            shift, active = self.by_series(removal, shift, wanted & ~fragile)
+            shift, settled = iterate(removal, self.true_score, shift, active, rounds=25)
+            hard |= active & ~settled
+        deleted = self.conclude(entries, shift)
+        entry, column = np.nonzero(hard)
+        most = max(block_rows(self.origin.columns) // max(self.fit.rows.rows, 1), 1)
+        parts = [(entry[span], column[span]) for span in spans(len(entry), most)]
+        results = in_threads(lambda at: self.refit(entries[at[0]], sets[at[0], :, at[1]]), parts)
+        for (some, columns), refitted in zip(parts, results, strict=True):
+            for array, values in zip(deleted, refitted, strict=True):
+                array[some, :, columns] = values[..., 0]
+        return deleted
+
+    def refit(self, entries: Ints, sets: Ints) -> Deleted:
+        """One deletion, (B, s), for each of these models, by fitting the remaining rows from scratch."""
+        full = self.fit.solution
+
+        def without(block: Block) -> Block:
+            block = block.take(entries)
+            inside, place = block.locate(sets)
+            kept = np.ones(block.y.shape, bool)
+            kept[np.nonzero(inside)[0], 0, place] = False
+            return block.keeping(kept)
+
+        rest = solve(full.source.derive(without), full.family, full.k)
+        before, after = full.given(full.coef[..., None])[entries], rest.given(rest.coef[..., None])
+        change = whitened(self.fit, entries, before - after)
+        lost = rest.squares.aliased & ~full.squares.aliased[entries]
+        if lost.any():
+            # Coefficients that only the deleted rows inform are free: take the nearest of the equal fits.
+            free = whitened(self.fit, entries, rest.squares.null * lost[:, None])
+            change -= free @ (np.linalg.pinv(free) @ change)
+        failed = (~rest.converged | rest.infinite.any(axis=1))[:, None, None]
+        return Deleted(
+            np.where(failed, np.nan, change), np.where(failed, np.nan, rest.alpha[:, None, None]), failed
+        )
+
+    def delete(self, entry: Ints, sets: Ints) -> Deleted:
+        """Delete m sets, (m, s), each from the model that `entry` names. The result has shape (m, ..., 1)."""
+        order = np.argsort(entry, kind="stable")
+        counts = np.bincount(entry)
+        entries, _, real = pack(np.arange(counts.max()) < counts[:, None])
+        index = np.full(real.shape, -1)
+        index[real] = order
+        padded = np.where(real[..., None], sets[index], -1).mT
+        size, rows, width = len(entries) * sets.shape[1], self.fit.rows.rows, self.origin.columns
+        most = max(min(max(2**20 // (len(entries) * rows), 128), 2**21 // (size * width)), 1)
+        parts = list(spans(real.shape[1], most))
+        with progress("Exact deletion", 1, SLOW_HINT) as tick:
+            results = list(
+                ticking(
+                    in_threads(lambda span: self.settle(entries, padded[..., span]), parts), len(parts), tick
+                )
+            )
+        back = np.argsort(order)
+        return Deleted(
+            *(
+                np.concatenate(arrays, axis=2).mT[real][back][..., None]
+                for arrays in zip(*results, strict=True)
+            )
+        )
+
+
+def _block_scores(block: Block, eta: Floats, origin: Origin, moves: Floats, alpha: Floats) -> Floats:
+    """A block's score, (B, q, m), at m moves of the working coefficients, (B, m, p), and of alpha, (B, 1, m)."""
+    size, m, p = moves.shape
+    n = eta.shape[2]
+    weights = block.prior()
+    weighted = block.x if block.weights is None else block.x * weights
+    score = np.zeros((size, p + origin.free_k, m))
+    wide = min(m, 128)
+    tall = max(min(n, _TILE // wide), 1)
+    for b, j, i in product(spans(size, _TILE // (wide * tall)), spans(m, wide), spans(n, tall)):
+        moved = moves[b, j] @ block.x[b, :, i]
+        moved += eta[b, :, i]
+        in_eta, against_alpha = scores(
+            origin.family, block.y[b, :, i], moved, alpha[b, :, j].mT, origin.free_k
+        )
+        score[b, :p, j] += weighted[b, :, i] @ in_eta.mT
+        if against_alpha is not None:
+            score[b, p:, j] -= weights[b, :, i] @ against_alpha.mT
+    if origin.free_k and block.tally is not None:
+        score[:, p:] += block.tally.count_part(alpha, second=False)[0]
+    return score
+
+
+def deleter_for(fit: Fit, deletions: float, set_size: float) -> Deleter:
+    """Prepare for about this many deletions from each model."""
+    origin = origin_of(fit)
+    degree = None if origin.family.linear else cheapest_degree(fit, deletions, set_size)
+    if degree is None:
+        return Deleter(fit, origin, None)
+    with progress("Preparing exact deletion", 1, SLOW_HINT) as tick:
+        return Deleter(fit, origin, expand(fit, origin, degree, tick))
+
+
+def delete_each_row(fit: Fit) -> Store[tuple[Fitted, Deleted]]:
+    deleter = deleter_for(fit, fit.rows.rows, 1)
+    origin, entries = deleter.origin, np.arange(len(fit.root))
+    sound = fit.solution.converged[:, None] & ~fit.perfect[:, 0]
+
+    def first(rows: Fitted) -> tuple[Fitted, Deleted, Bools]:
+        block, weights = rows.block, rows.block.prior()
+        wanted = ((weights > 0) & (rows.slack > 0))[:, 0] & sound
+        shift, pending = np.zeros((len(entries), origin.gradient.shape[1], wanted.shape[1])), wanted
+        if deleter.series is not None and wanted.any():
+            z = (origin.root.mT @ block.x)[:, :, None]
+            fragile = rows.slack[:, 0] < FRAGILE
+            removal, step = removal_of(origin, entries, z, rows.eta, block.y, weights)
+            shift, pending = deleter.by_series(removal, step, wanted & ~fragile)
+            pending |= wanted & (fragile | (removal.amplification()[:, 0] > 1 / FRAGILE))
+            if not wanted.all():
+                np.copyto(shift, 0, where=~wanted[:, None])
+        return rows, deleter.conclude(entries, shift), pending
+
+    def still_pending(item: tuple[Fitted, Deleted, Bools]) -> list[tuple[Ints, Ints]]:
+        entry, place = np.nonzero(item[2])
+        return [(entry, place + item[0].block.start)]
+
+    with progress("Exact deletion", 1, SLOW_HINT) as tick:
+        rough = fit.rows.derive(first, tick)
+        entry, number = map(np.concatenate, zip(*rough.reduce(still_pending), strict=True))
+    if not entry.size:
+        return rough.derive(lambda item: item[:2])
+    exact = deleter.delete(entry, number[:, None])
+
+    def patch(item: tuple[Fitted, Deleted, Bools]) -> tuple[Fitted, Deleted]:
+        rows, deleted, _ = item
+        inside, place = rows.block.locate(number)
+        for array, values in zip(deleted, exact, strict=True):
+            array[entry[inside], :, place] = values[inside, :, 0]
+        return rows, deleted
+
+    return rough.derive(patch)

@@ -1,0 +1,236 @@
+"""The iteration at the heart of exact deletion: solve (score of all rows) - (score of the deleted rows) = 0.
+
+Coordinates are whitened by the full fit's observed information, so the information without a few rows is
+the identity less a term of low rank. A shift has shape (B, q, m): m deletions for each of B models, with the
+change in alpha as the last coordinate where k is free.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from undue.engine.arrays import EPS, TINY, Bools, Floats, Ints, diagonal, inner, pack, pick
+from undue.engine.families import Family
+from undue.engine.fit import Fit
+from undue.engine.likelihood import derivatives, scores
+from undue.engine.negbin import Tally, tally_sets
+from undue.engine.newton import block_sums
+
+TOLERANCE = 2.5e-7  # a quarter of the promised relative error in dfbeta
+SINGULAR = 1e-10  # a set that holds all but this share of the information in some direction holds all of it
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The full fit, about which every deletion is taken."""
+
+    family: Family
+    free_k: bool
+    root: Floats  # (B, p, p), from these coordinates to the working ones
+    turn: Floats  # (B, p, p), from these coordinates to those whitened by the expected information
+    gradient: Floats  # (B, q, 1): 0, but for alpha at its bound
+    cross: Floats  # (B, p, 1): the information between the coefficients and alpha
+    curvature: Floats  # (B, 1, 1), like the rest: the information in alpha
+    alpha: Floats
+    relative: Floats  # the error allowed in a shift, as a share of its length
+    absolute: Floats
+    noise: Floats  # the Pearson dispersion: the squared length of a shift of one standard error
+
+    @property
+    def columns(self) -> int:
+        return self.root.shape[2]
+
+
+def origin_of(fit: Fit) -> Origin:
+    family, free_k, alpha = fit.solution.family, fit.solution.free_k, fit.solution.alpha[:, None, None]
+    size, p, _ = fit.root.shape
+    _, gradient, information = fit.rows.reduce(lambda rows: block_sums(rows.block, family, rows.eta, alpha))
+    observed = np.nan_to_num(fit.root.mT @ information[:, :p, :p] @ fit.root)
+    diagonal(observed)[~fit.root.any(axis=1)] = 1
+    values, axes = np.linalg.eigh(observed)
+    values = np.maximum(values, EPS)
+    turn = axes / np.sqrt(values[:, None])
+    root = fit.root @ turn
+    whitened = root.mT @ gradient[:, :p, None]
+    cross, curvature = np.zeros((size, p, 1)), np.ones((size, 1, 1))
+    if free_k:
+        whitened = np.concatenate([whitened, gradient[:, p:, None]], axis=1)
+        cross, curvature = root.mT @ information[:, :p, p:], information[:, p:, p:]
+    least, most = np.sqrt(values[:, :1, None]), np.sqrt(values[:, -1:, None])
+    absolute = TOLERANCE * 1e-3 * least * np.sqrt(np.fmin(fit.dispersion, 1))
+    relative, noise = TOLERANCE * least / most, fit.pearson / np.maximum(fit.n - fit.rank, 1) + TINY
+    return Origin(family, free_k, root, turn, whitened, cross, curvature, alpha, relative, absolute, noise)
+
+
+@dataclass(frozen=True)
+class Removal:
+    """Sets of s rows to delete, with the information that remains without each. Sets run along the last axis."""
+
+    origin: Origin
+    entries: Ints  # (B,): the origin's models that these belong to
+    tally: Tally | None
+    z: Floats  # (B, p, s, m)
+    eta: Floats  # (B, s, m), like the next two
+    y: Floats
+    weights: Floats
+    axes: Floats  # (B, p, r, m): the remaining information's inverse is I + axes diag(gains) axes'
+    gains: Floats  # (B, r, m)
+    follow: Floats  # (B, p, m): how the coefficients follow a change in alpha, negated
+    curvature: Floats  # (B, 1, m): of the profile in alpha
+
+    def take(self, entries: Ints, columns: Ints) -> "Removal":
+        tally = self.tally and Tally(*(pick(array, entries, columns) for array in vars(self.tally).values()))
+        arrays = (pick(getattr(self, field.name), entries, columns) for field in fields(self)[3:])
+        return Removal(self.origin, self.entries[entries], tally, *arrays)
+
+    def score(self, shift: Floats) -> Floats:
+        """The deleted rows' own score at a shift."""
+        origin, p = self.origin, self.origin.columns
+        alpha = origin.alpha[self.entries] + shift[:, p:] if origin.free_k else origin.alpha[self.entries]
+        eta = self.eta + _across(self.z, shift[:, :p])
+        score, against_alpha = scores(origin.family, self.y, eta, alpha, origin.free_k)
+        score = _combine(self.z, score * self.weights)
+        if against_alpha is None or self.tally is None:
+            return score
+        in_alpha = self.tally.count_part(alpha, second=False)[0] - inner(against_alpha, self.weights)
+        return np.concatenate([score, in_alpha], axis=1)
+
+    def step(self, score: Floats, shift: Floats) -> Floats:
+        """Newton's step for this remaining score, which stops at alpha = 0."""
+        p = self.origin.columns
+        step = _remaining_inverse(self.axes, self.gains, score[:, :p])
+        if not self.origin.free_k:
+            return step
+        change = (score[:, p:] - inner(self.follow, score[:, :p])) / self.curvature
+        change = np.maximum(change, -(self.origin.alpha[self.entries] + shift[:, p:]))
+        return np.concatenate([step - self.follow * change, change], axis=1)
+
+    def length(self, shift: Floats) -> Floats:
+        p = self.origin.columns
+        square = inner(shift[:, :p], shift[:, :p])
+        return np.sqrt(square + self.curvature * shift[:, p:] ** 2 if self.origin.free_k else square)
+
+    def amplification(self) -> Floats:
+        """The most by which the remaining information's inverse can lengthen a vector."""
+        return 1 + np.maximum(self.gains * np.einsum("bprm,bprm->brm", self.axes, self.axes), 0).max(
+            1, keepdims=True
+        )
+
+    def allowance(self, shift: Floats) -> Floats:
+        """The error allowed in a shift. The few large ones, whose digits people quote, get up to two more."""
+        origin, entries, moved = self.origin, self.entries, shift[:, : self.origin.columns]
+        square = inner(moved, moved)
+        strictness = np.clip(30 * square / origin.noise[entries] - 5, 1, 100)
+        return np.maximum(origin.relative[entries] * np.sqrt(square) / strictness, origin.absolute[entries])
+
+
+def _across(vectors: Floats, columns: Floats) -> Floats:
+    return np.einsum("bpsm,bpm->bsm", vectors, columns)
+
+
+def _combine(vectors: Floats, factors: Floats) -> Floats:
+    if factors.shape[1] == 1:
+        return vectors[:, :, 0] * factors
+    return np.einsum("bpsm,bsm->bpm", vectors, factors)
+
+
+def _remaining_inverse(axes: Floats, gains: Floats, columns: Floats) -> Floats:
+    return columns + _combine(axes, gains * _across(axes, columns))
+
+
+def _low_rank(z: Floats, observed: Floats) -> tuple[Floats, Floats]:
+    """Axes and gains for sets of several rows. A direction that only the set informs is left where it is."""
+    scaled = np.moveaxis(z * np.sqrt(np.maximum(np.nan_to_num(observed), 0))[:, None], 3, 1)
+    if z.shape[2] <= z.shape[1]:
+        shares, mix = np.linalg.eigh(scaled.mT @ scaled)
+        axes = scaled @ mix
+    else:
+        shares, axes = np.linalg.eigh(scaled @ scaled.mT)
+        axes *= np.sqrt(np.maximum(shares, 0))[:, :, None]
+    gains = 1 / np.where(1 - shares > SINGULAR, 1 - shares, -shares)
+    return np.ascontiguousarray(np.moveaxis(axes, 1, 3)), gains.mT
+
+
+def removal_of(
+    origin: Origin, entries: Ints, z: Floats, eta: Floats, y: Floats, weights: Floats
+) -> tuple[Removal, Floats]:
+    """These sets' removal, and Newton's step for it from the full fit."""
+    alpha = origin.alpha[entries]
+    rows = derivatives(origin.family, y, eta, alpha, weights)
+    if z.shape[2] == 1:
+        axes, gains = z, rows.observed / (1 - rows.observed * inner(z[:, :, 0], z[:, :, 0]))
+    else:
+        axes, gains = _low_rank(z, rows.observed)
+    score, tally = _combine(z, rows.score), None
+    follow, curvature = score[:, :0], score[:, :0]
+    if (
+        origin.free_k
+        and rows.cross is not None
+        and rows.alpha_score is not None
+        and rows.alpha_observed is not None
+    ):
+        tally = tally_sets(y, weights)
+        _, slope, bend = tally.count_part(alpha, second=True)
+        score = np.concatenate([score, slope + rows.alpha_score.sum(axis=1, keepdims=True)], axis=1)
+        cross, whole = origin.cross[entries] - _combine(z, rows.cross), origin.curvature[entries]
+        follow = _remaining_inverse(axes, gains, cross)
+        curvature = whole + bend - rows.alpha_observed.sum(axis=1, keepdims=True) - inner(cross, follow)
+        # At alpha = 0 the profile can curve upwards; any positive value then keeps alpha at its bound.
+        curvature = np.maximum(np.abs(curvature), 1e-6 * np.abs(whole) + TINY)
+    removal = Removal(origin, entries, tally, z, eta, y, weights, axes, gains, follow, curvature)
+    return removal, removal.step(origin.gradient[entries] - score, np.zeros_like(score))
+
+
+def iterate(
+    removal: Removal, whole_score: Callable[[Ints, Floats], Floats], shift: Floats, active: Bools, rounds: int
+) -> tuple[Floats, Bools]:
+    """Improve the active shifts, (B, m) of them, until each is within its allowance or stops contracting.
+
+    `whole_score(entries, shift)` is the score of all rows. A shift that does not settle comes back as it was.
+    """
+    first, shift, active = shift, shift.copy(), active.copy()
+    settled = np.zeros_like(active)
+    last = removal.length(shift)
+    for _ in range(rounds):
+        if not active.any():
+            break
+        if active.mean() > 0.8:
+            done, going = _advance(removal, whole_score, shift, last, active)
+            settled |= done
+            active = going
+            continue
+        entries, columns, real = pack(active)
+        some, some_last = pick(shift, entries, columns), pick(last, entries, columns)
+        done, going = _advance(removal.take(entries, columns), whole_score, some, some_last, real)
+        at = entries[:, None], columns
+        shift.mT[at], last[:, 0][at], active[at] = some.mT, some_last[:, 0], going
+        settled[at] |= done
+    if not settled.all():
+        np.copyto(shift, first, where=~settled[:, None])
+    return shift, settled
+
+
+def _advance(
+    removal: Removal,
+    whole_score: Callable[[Ints, Floats], Floats],
+    shift: Floats,
+    last: Floats,
+    active: Bools,
+) -> tuple[Bools, Bools]:
+    """Take one step in place, and say which shifts have settled and which are still contracting."""
+    own = removal.score(shift)
+    step = removal.step(whole_score(removal.entries, shift) - own, shift)
+    if not active.all():
+        np.copyto(step, 0, where=~active[:, None])
+    shift += step
+    length = removal.length(step)
+    ratio = length / (last + TINY)
+    last[:] = length
+    # One ratio of steps can understate the next, so it is tripled, and never taken as less than 0.03.
+    rate = np.clip(3 * ratio, 0.03, 0.9)
+    # Where the deleted rows' score dwarfs the rest, subtracting it leaves only rounding error.
+    moved = own[:, : removal.origin.columns]
+    error = length * rate / (1 - rate) + EPS * np.sqrt(inner(moved, moved)) * removal.amplification()
+    done = active & (error <= removal.allowance(shift))[:, 0]
+    return done, active & ~done & (ratio[:, 0] < 0.75)

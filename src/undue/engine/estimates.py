@@ -1,0 +1,103 @@
+"""What a fit says about each model as a whole."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from enum import IntEnum
+
+import numpy as np
+
+from undue.engine.arrays import Bools, Floats, Ints, total
+from undue.engine.fit import Fitted
+from undue.engine.fitting import Solution
+from undue.engine.measures import Scales
+
+
+class Outcome(IntEnum):
+    OK = 0
+    TOO_FEW_ROWS = 1  # no more rows than coefficients
+    NOT_CONVERGED = 2
+    SEPARATED = 3  # every row is fitted exactly in the limit, as when all counts are 0
+
+
+@dataclass(frozen=True)
+class Estimates:
+    """One entry per model along the first axis. A model that could not be fitted has NaN."""
+
+    outcome: Ints  # `Outcome`
+    coef: Floats  # (G, p); NaN if aliased or infinite
+    cov: Floats  # (G, p, p): the inverse of X'WX, not yet times the dispersion
+    aliased: Bools  # (G, p)
+    infinite: Bools  # (G, p)
+    k: Floats  # infinite at the Poisson limit, and for the other families
+    dispersion: Floats
+    n: Ints  # rows in the fit, which separated rows are not
+    rank: Ints
+    pearson: Floats
+    deviance: Floats
+    exact_fit: Bools
+
+
+def outcomes(scales: Scales) -> Ints:
+    fit = scales.fit
+    outcome = np.where(scales.usable[:, 0, 0], Outcome.OK, Outcome.TOO_FEW_ROWS)
+    outcome[~fit.solution.converged] = Outcome.NOT_CONVERGED
+    outcome[(fit.n[:, 0, 0] == 0) & fit.solution.infinite.any(axis=1)] = Outcome.SEPARATED
+    return outcome
+
+
+def coefficients(solution: Solution) -> Floats:
+    absent = solution.squares.aliased | solution.infinite | ~solution.converged[:, None]
+    return np.where(absent, np.nan, solution.given(solution.coef[..., None])[..., 0])
+
+
+def estimates_of(scales: Scales) -> Estimates:
+    fit, solution = scales.fit, scales.fit.solution
+    family, alpha = solution.family, solution.alpha[:, None, None]
+
+    def deviance(rows: Fitted) -> Floats:
+        return total(family.deviance(rows.block.y, family.mean(rows.eta), alpha), rows.block.weights)
+
+    outcome = outcomes(scales)
+    known = np.where(outcome == Outcome.OK, 1.0, np.nan)
+    deviances = fit.pearson if family.linear else np.maximum(fit.rows.reduce(deviance), 0)
+    return Estimates(
+        outcome,
+        coefficients(solution) * known[:, None],
+        scales.root @ scales.root.mT * known[:, None, None],
+        solution.squares.aliased & ~solution.infinite,
+        solution.infinite,
+        known / solution.alpha,
+        fit.dispersion[:, 0, 0] * known,
+        fit.n[:, 0, 0].astype(np.intp),
+        fit.rank[:, 0, 0].astype(np.intp),
+        fit.pearson[:, 0, 0] * known,
+        deviances[:, 0, 0] * known,
+        fit.perfect[:, 0, 0] & (outcome == Outcome.OK),
+    )
+
+
+def assemble(parts: Sequence[Estimates], places: Sequence[Ints], count: int, columns: int) -> Estimates:
+    """Put batches' estimates in model order. A model in no batch had no rows."""
+    numbers, whole, vectors = (
+        np.full(count, np.nan),
+        np.zeros(count, np.intp),
+        np.zeros((count, columns), bool),
+    )
+    joined = Estimates(
+        np.full(count, int(Outcome.TOO_FEW_ROWS)),
+        np.full((count, columns), np.nan),
+        np.full((count, columns, columns), np.nan),
+        vectors,
+        vectors.copy(),
+        numbers,
+        numbers.copy(),
+        whole,
+        whole.copy(),
+        numbers.copy(),
+        numbers.copy(),
+        np.zeros(count, bool),
+    )
+    for part, place in zip(parts, places, strict=True):
+        for field in fields(Estimates):
+            getattr(joined, field.name)[place] = getattr(part, field.name)
+    return joined

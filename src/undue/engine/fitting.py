@@ -1,0 +1,169 @@
+"""Fit a batch of models: the start, the rank, the solver, and rows whose fit runs to the boundary."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from undue.engine.arrays import TINY, Bools, Floats, inner, times, total
+from undue.engine.blocks import Block, Store
+from undue.engine.families import Family
+from undue.engine.negbin import tally_block
+from undue.engine.newton import STALLED, Surface, maximise
+from undue.engine.squares import Squares, Weighted, involved, least_squares
+
+
+class Start(NamedTuple):
+    """A nearby fit to begin from."""
+
+    coef: Floats  # (B, p)
+    alpha: Floats  # (B,)
+
+
+@dataclass(frozen=True)
+class Solution:
+    family: Family
+    k: float | None  # where the user fixed it
+    source: Store[Block]  # the rows as given, less any separated ones
+    blocks: Store[Block]  # the same in working coordinates
+    basis: Floats | None  # (B, p, p), from working to given coordinates; None where they are the same
+    coef: Floats  # (B, p), in working coordinates
+    alpha: Floats  # (B,)
+    squares: Squares  # of the source, at the starting weights
+    converged: Bools  # (B,)
+    infinite: Bools  # (B, p): coefficients that have no finite estimate
+
+    @property
+    def free_k(self) -> bool:
+        return self.family.has_k and self.k is None
+
+    def given(self, working: Floats) -> Floats:
+        """Columns of coefficients, (B, p, m), in the coordinates of the design as given."""
+        return working if self.basis is None else self.basis @ working
+
+
+def solve(
+    source: Store[Block], family: Family, k: float | None = None, start: Start | None = None
+) -> Solution:
+    if family.linear:
+        squares = least_squares(source, _linear_problem)
+        coef = (squares.root @ squares.projected)[..., 0]
+        size = len(coef)
+        finite = np.zeros(coef.shape, bool)
+        return Solution(
+            family, k, source, source, None, coef, np.zeros(size), squares, np.ones(size, bool), finite
+        )
+    can_separate = (family.counts or family.proportions) and not family.link.bounded
+    solution, fading = _iterate(source, family, k, start, can_separate)
+    if fading is None:
+        return solution
+    remainder, infinite = _separate(solution, fading)
+    return replace(_iterate(remainder, family, k, start, False)[0], infinite=infinite)
+
+
+def _linear_problem(block: Block) -> Weighted:
+    response = block.y if block.offset is None else block.y - block.offset
+    return block.x, None if block.weights is None else np.sqrt(block.weights), response
+
+
+def _neutral(block: Block, family: Family) -> Block:
+    """Give the rows of weight 0 a harmless linear predictor, so that no 0 * inf reaches a sum."""
+    if block.weights is None or (used := block.weights > 0).all():
+        return block
+    offset = np.where(used, 0 if block.offset is None else block.offset, family.link.of_mean(np.array(0.5)))
+    return replace(block, x=block.x * used, offset=offset)
+
+
+def _first_eta(block: Block, family: Family, start: Start | None) -> Floats:
+    if start is None:
+        return family.link.of_mean(family.first_guess(block.y, block.weights))
+    return block.eta(start.coef[:, None])
+
+
+def _iterate(
+    source: Store[Block], family: Family, k: float | None, start: Start | None, watch_stall: bool
+) -> tuple[Solution, Floats | None]:
+    """The solution and, if any model stalled, the score below which a row is fading (0 for the other models)."""
+    free_k = family.has_k and k is None
+    alpha = np.full(1, 1.0 if free_k else 1 / k if k else 0.0) if start is None else start.alpha
+    neutral = source.derive(partial(_neutral, family=family))
+
+    def first_step(block: Block) -> Weighted:
+        """A scoring step from the first guess. The other responses build a fallback with a constant mean."""
+        eta = _first_eta(block, family, start)
+        point = family.at(block.y, eta, alpha[:, None, None])
+        expected, limit = point.expected(), 3 * family.link.scale(eta)
+        offset = np.zeros_like(eta) if block.offset is None else block.offset
+        target = eta - offset + np.clip(point.score() / (expected + TINY), -limit, limit)
+        responses = np.concatenate([target, np.ones_like(eta), offset], axis=1)
+        return block.x, np.sqrt(times(expected, block.weights)), responses
+
+    squares = least_squares(neutral, first_step)
+
+    def to_working(block: Block) -> tuple[Block, Floats]:
+        x = squares.root.mT @ block.x
+        scale = family.link.scale(_first_eta(block, family, start)) if family.link.bounded else 1.0
+        tally = tally_block(block.y, block.weights) if family.has_k else None
+        return replace(block, x=x, tally=tally), (inner(x, x) / scale**2).max(axis=(1, 2), initial=0)
+
+    def describe(item: tuple[Block, Floats]) -> tuple[Floats, list[Floats]]:
+        block, weights = item[0], item[0].prior()
+        sums = np.concatenate([total(a) for a in (np.sign(weights), weights, weights * block.y)], axis=1)
+        return sums[..., 0].T, [np.stack([item[1], block.y.max(axis=(1, 2), initial=1)])]
+
+    working = neutral.derive(to_working)
+    (count, weight, weighted_y), extremes = working.reduce(describe)
+    square_radius, max_y = np.max(extremes, axis=0)
+    mean_y = np.maximum(weighted_y / (weight + TINY), TINY**0.5)
+    blocks = working.derive(lambda item: item[0])
+    surface = Surface(
+        blocks, family, squares.aliased, np.sqrt(square_radius), weight / (count + TINY), mean_y, max_y
+    )
+
+    first, ones, offset = np.moveaxis(squares.projected, 2, 0)
+    level = np.nan_to_num(family.link.of_mean(np.minimum(mean_y, 1 - 1e-9) if family.proportions else mean_y))
+    anchor = ones * level[:, None] - offset
+    summit = maximise(surface, first, alpha * np.ones_like(count), free_k, anchor, watch_stall)
+    finite = np.zeros(first.shape, bool)
+    solution = Solution(
+        family, k, source, blocks, squares.root, summit.coef, summit.alpha, squares, summit.converged, finite
+    )
+    return solution, 1e3 * STALLED * surface.mean_weight * summit.stalled if summit.stalled.any() else None
+
+
+def _separate(stalled: Solution, fading: Floats) -> tuple[Store[Block], Bools]:
+    """Drop the rows that are fitted exactly in the limit, and name the coefficients that run to infinity.
+
+    A row is separated if its score has faded and the remaining rows do not determine its fit.
+    """
+    family, norms = stalled.family, stalled.squares.norms
+    coef, alpha = stalled.given(stalled.coef[..., None]).mT, stalled.alpha[:, None, None]
+
+    def faded(block: Block) -> Bools:
+        score = times(family.at(block.y, block.eta(coef), alpha).score(), block.weights)
+        return family.on_boundary(block.y) & (np.abs(score) < fading[:, None, None])
+
+    def firm_rows(block: Block) -> Weighted:
+        return block.x, np.sqrt(block.prior()) * ~faded(block), block.y[:, :0]
+
+    null = least_squares(stalled.source, firm_rows).null
+    null *= (~stalled.squares.aliased & (fading > 0)[:, None])[:, None]
+    scale = np.where(norms > 0, norms, 1)[..., None]
+    null /= np.maximum(np.linalg.norm(null * scale, axis=1, keepdims=True), TINY)
+
+    def remainder(block: Block) -> Block:
+        loose, unit = null.mT @ block.x, block.x / scale
+        return block.keeping(~(faded(block) & (inner(loose, loose) > 1e-14 * inner(unit, unit))))
+
+    return stalled.source.derive(remainder), involved(null, norms)
+
+
+def spans_constant(solution: Solution) -> Bools:
+    def ones(block: Block) -> Weighted:
+        return block.x, np.sqrt(block.prior()), np.ones_like(block.y)
+
+    projected = least_squares(solution.source, ones).projected
+    return (
+        inner(projected, projected) > (1 - 1e-9) * solution.source.reduce(lambda block: total(block.prior()))
+    )[:, 0, 0]

@@ -1,0 +1,180 @@
+"""The solver: damped Newton steps in the coefficients and alpha = 1/k together, for a batch of models."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from undue.engine.arrays import TINY, Bools, Floats, Ints, diagonal, total
+from undue.engine.blocks import Block, Store
+from undue.engine.families import Family
+from undue.engine.likelihood import derivatives
+
+MAX_PASSES = 150
+# Steps are measured by their reach: the most that they can move a linear predictor, in units of the link's scale.
+CONVERGED = 1e-6  # the error left after such a step is about its square
+TRUSTED = (
+    0.1  # the quadratic model holds, and near the optimum the change in likelihood is only rounding noise
+)
+STALLED = 1e-11  # a gain this small from a step that still reaches far: rows are running to the boundary
+
+
+@dataclass(frozen=True)
+class Surface:
+    """A batch of likelihoods, in coordinates where the starting information is the identity."""
+
+    blocks: Store[Block]
+    family: Family
+    aliased: Bools  # (B, p): coordinates that are 0 in every row
+    radius: Floats  # (B,): the reach of a step of length 1
+    mean_weight: Floats  # (B,)
+    mean_y: Floats  # (B,)
+    max_y: Floats  # (B,)
+
+
+class Sums(NamedTuple):
+    """The log-likelihood and its derivatives. Where there is an alpha, it is the last of the q coordinates."""
+
+    value: Floats  # (B,)
+    gradient: Floats  # (B, q)
+    information: Floats  # (B, q, q), observed
+
+
+class Summit(NamedTuple):
+    coef: Floats  # (B, p)
+    alpha: Floats  # (B,)
+    value: Floats  # (B,)
+    converged: Bools
+    stalled: Bools
+
+
+def block_sums(block: Block, family: Family, eta: Floats, alpha: Floats) -> tuple[Floats, Floats, Floats]:
+    """One block's share of `Sums`; alpha is (B, 1, 1)."""
+    x = block.x
+    rows = derivatives(family, block.y, eta, alpha, block.weights)
+    value, gradient, information = total(rows.value), x @ rows.score.mT, (x * rows.observed) @ x.mT
+    if (
+        block.tally
+        and rows.alpha_score is not None
+        and rows.cross is not None
+        and rows.alpha_observed is not None
+    ):
+        counted, slope, bend = block.tally.count_part(alpha, second=True)
+        cross = x @ rows.cross.mT
+        value += counted
+        gradient = np.concatenate([gradient, total(rows.alpha_score) + slope], axis=1)
+        information = np.block([[information, cross], [cross.mT, total(rows.alpha_observed) - bend]])
+    return value[:, 0, 0], gradient[..., 0], information
+
+
+def _sums(surface: Surface, entries: Ints, coef: Floats, alpha: Floats) -> Sums:
+    family, everything = surface.family, len(entries) == len(surface.radius)
+
+    def job(block: Block) -> tuple[Floats, Floats, Floats]:
+        block = block if everything else block.take(entries)
+        return block_sums(block, family, block.eta(coef[:, None]), alpha[:, None, None])
+
+    sums = Sums(*surface.blocks.reduce(job))
+    diagonal(sums.information)[:, : coef.shape[1]] += surface.aliased[entries]
+    return sums
+
+
+def _uphill(information: Floats, vectors: Floats) -> Floats:
+    """Solve for these (B, p, m) vectors, the first being the gradient, with any upward curvature reversed."""
+    try:
+        solved = np.linalg.solve(information, vectors)
+        wrong = ~(np.vecdot(solved[..., 0], vectors[..., 0]) >= 0)
+    except np.linalg.LinAlgError:
+        solved, wrong = np.empty_like(vectors), np.ones(len(vectors), bool)
+    if wrong.any():
+        values, axes = np.linalg.eigh(information[wrong])
+        sizes = np.maximum(np.abs(values), 1e-15 * np.abs(values).max(axis=1, keepdims=True) + TINY)
+        solved[wrong] = axes @ (axes.mT @ vectors[wrong] / sizes[..., None])
+    return solved
+
+
+def _step(
+    sums: Sums, columns: int, alpha: Floats, mean_y: Floats, free_k: bool
+) -> tuple[Floats, Floats, Floats]:
+    """The next step in the coefficients and in alpha, and twice the gain that it promises."""
+    gradient, information = sums.gradient[:, :columns], sums.information[:, :columns, :columns]
+    if not free_k:
+        step = _uphill(information, gradient[..., None])[..., 0]
+        return step, np.zeros_like(alpha), np.vecdot(step, gradient)
+    cross = sums.information[:, :columns, columns]
+    solved = _uphill(information, np.stack([gradient, cross], axis=2))
+    step, follow = solved[..., 0], solved[..., 1]
+    slope = sums.gradient[:, columns] - np.vecdot(cross, step)
+    curvature = sums.information[:, columns, columns] - np.vecdot(cross, follow)
+    # The profile in alpha is shaped like that of a normal variance v = alpha + 1/mean. Stepping to the
+    # top of that shape is Newton's step near the optimum, and far better away from it.
+    variance = alpha + 1 / mean_y
+    curvature = np.maximum(curvature - 2 * slope / variance, np.abs(slope) / (10 * variance) + TINY)
+    # The limit alpha = 0 can be a lower summit of its own, so it is approached before it is tried.
+    change = np.maximum(slope / curvature, np.where(alpha * mean_y > 0.3, -0.95, -1) * alpha)
+    return step - follow * change[:, None], change, np.vecdot(step, gradient) + slope * change
+
+
+def climb(
+    surface: Surface,
+    coef: Floats,
+    alpha: Floats,
+    free_k: bool,
+    anchor: Floats,
+    watch_stall: bool = False,
+    rival: Floats | None = None,
+) -> Summit:
+    """Maximise each likelihood from (coef, alpha), retreating towards `anchor` if that start is infeasible.
+
+    An entry stops unconverged once it plainly cannot reach its `rival`'s likelihood.
+    """
+    size, columns = coef.shape
+    step, change = coef - anchor, np.zeros(size)
+    coef, alpha = anchor.copy(), alpha.copy()
+    value, reach = np.full(size, -np.inf), np.full(size, np.inf)
+    converged, stalled = np.zeros((2, size), bool)
+    active = np.ones(size, bool) if rival is None else np.isfinite(rival)
+    for _ in range(MAX_PASSES):
+        if not (tried := np.flatnonzero(active)).size:
+            break
+        sums = _sums(surface, tried, coef[tried] + step[tried], alpha[tried] + change[tried])
+        feasible = np.isfinite(sums.value + sums.gradient.sum(axis=1) + sums.information.sum(axis=(1, 2)))
+        better = feasible & ((sums.value >= value[tried]) | (reach[tried] < TRUSTED))
+        back, on = tried[~better], tried[better]
+        for array in step, change, reach:
+            array[back] /= 4
+        active[back[reach[back] < 1e-12]] = False
+
+        coef[on] += step[on]
+        alpha[on] += change[on]
+        value[on] = sums.value[better]
+        sums = Sums(*(array[better] for array in sums))
+        step[on], change[on], gain = _step(sums, columns, alpha[on], surface.mean_y[on], free_k)
+        before = reach[on]
+        reach[on] = now = np.maximum(
+            np.sqrt(np.vecdot(step[on], step[on])) * surface.radius[on],
+            np.abs(change[on]) / (alpha[on] + 1 / surface.max_y[on]),
+        )
+        # A short step that fails to shrink is rounding noise, unless it is a creep along a bound.
+        noise = (now < 1e-4) & (now > before / 2) & (gain < 1e-8 * surface.mean_weight[on])
+        converged[on] = done = (now < CONVERGED) | noise
+        stalled[on] = watch_stall & ~done & (now > 1e-2) & (gain < STALLED * surface.mean_weight[on])
+        active[on] = ~done & ~stalled[on]
+        if rival is not None:
+            active[on] &= value[on] + 4 * gain >= rival[on]
+    return Summit(coef + step * converged[:, None], alpha + change * converged, value, converged, stalled)
+
+
+def maximise(
+    surface: Surface, coef: Floats, alpha: Floats, free_k: bool, anchor: Floats, watch_stall: bool
+) -> Summit:
+    """The highest summit: with k free, the likelihood can peak both at a finite k and at the Poisson limit."""
+    summit = climb(surface, coef, alpha, free_k, anchor, watch_stall)
+    inside = summit.converged & (summit.alpha > 0)
+    if not free_k or not inside.any():
+        return summit
+    rival = np.where(inside, summit.value, np.inf)
+    limit = climb(surface, summit.coef, np.zeros_like(alpha), False, summit.coef, rival=rival)
+    higher = limit.converged & (limit.value > rival + 1e-9 * surface.mean_weight)
+    summit.coef[higher], summit.alpha[higher] = limit.coef[higher], 0
+    return summit

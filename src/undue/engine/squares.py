@@ -1,0 +1,109 @@
+"""Weighted least squares over blocks: the Gram matrix where conditioning allows it, a blocked QR where not."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+
+from undue.engine.arrays import EPS, TINY, Bools, Floats, diagonal, times
+from undue.engine.blocks import Store
+
+A = TypeVar("A")
+
+# The Gram matrix loses as many digits as the largest (uncentred) variance inflation factor has.
+GRAM_INFLATION = 1e6
+# A unit-length column is aliased where a combination of the earlier ones matches it this closely.
+ALIASED = 1e-12
+
+# x (B, p, n), the square roots of the weights (B, 1, n), and any number of responses (B, t, n)
+Weighted = tuple[Floats, Floats | None, Floats]
+
+
+@dataclass(frozen=True)
+class Squares:
+    root: (
+        Floats  # (B, p, p), upper triangular: root' x is orthonormal under the weights; 0 for aliased columns
+    )
+    projected: Floats  # (B, p, t): the responses in that basis, so the coefficients are root @ projected
+    aliased: Bools  # (B, p)
+    null: Floats  # (B, p, p): in each aliased column, a combination of columns that is 0 in every row
+    norms: Floats  # (B, p): the columns' weighted lengths
+    precision: Floats  # (B,): about how far root' x is from orthonormal
+
+
+def least_squares(blocks: Store[A], weigh: Callable[[A], Weighted]) -> Squares:
+    def gram(block: A) -> tuple[Floats, Floats]:
+        x, root_weights, responses = weigh(block)
+        x = times(x, root_weights)
+        return x @ x.mT, x @ times(responses, root_weights).mT
+
+    def triangle(block: A) -> Floats:
+        x, root_weights, responses = weigh(block)
+        return np.linalg.qr(times(np.concatenate([x, responses], axis=1), root_weights).mT, mode="r")
+
+    products, moments = blocks.reduce(gram)
+    return _from_gram(products, moments) or _from_triangle(blocks.reduce(triangle, _stack), moments.shape[1])
+
+
+def _stack(upper: Floats, lower: Floats) -> Floats:
+    return np.linalg.qr(np.concatenate([upper, lower], axis=1), mode="r")
+
+
+def _from_gram(products: Floats, moments: Floats) -> Squares | None:
+    squares = diagonal(products)
+    empty = squares == 0
+    norms = np.sqrt(squares)
+    null = np.zeros_like(products)
+    if has_empty := empty.any():
+        diagonal(null)[:] = empty
+        products = products + null
+    try:
+        root = np.linalg.inv(np.linalg.cholesky(products, upper=True))
+    except np.linalg.LinAlgError:
+        return None
+    inflation = (np.vecdot(root, root) * squares).max(axis=1, initial=1)
+    if not inflation.max() < GRAM_INFLATION:
+        return None
+    if has_empty:
+        root -= null
+    return Squares(root, root.mT @ moments, empty, null, norms, EPS * inflation)
+
+
+def _from_triangle(triangle: Floats, columns: int) -> Squares:
+    """Orthogonalise the columns of R in order, so that of two aliased columns the later one goes, as in R."""
+    norms = np.hypot.reduce(triangle[..., :columns], axis=1, initial=0)
+    scale = np.where(norms > 0, norms, 1)
+    unit = (triangle[..., :columns] / scale[:, None]).mT.copy()
+    basis = np.zeros_like(unit)
+    # Row j of these is column j of the result.
+    root, null = np.zeros((2, len(unit), columns, columns))
+    aliased = np.zeros(norms.shape, bool)
+    for j in range(columns):
+        rest = unit[:, j : j + 1]
+        recipe = np.zeros((len(unit), 1, columns))
+        recipe[..., j] = 1
+        for _ in range(2):  # the second round removes the first one's rounding error
+            shares = rest @ basis[:, :j].mT
+            rest = rest - shares @ basis[:, :j]
+            recipe -= shares @ root[:, :j]
+        length = np.linalg.norm(rest, axis=2, keepdims=True)
+        kept = length > ALIASED * np.linalg.norm(recipe, axis=2, keepdims=True)
+        factor = kept / np.maximum(length, TINY)
+        basis[:, j : j + 1], root[:, j : j + 1], null[:, j : j + 1] = (
+            rest * factor,
+            recipe * factor,
+            recipe * ~kept,
+        )
+        aliased[:, j] = ~kept[:, 0, 0]
+    precision = EPS * np.abs(root).max(axis=(1, 2), initial=1)
+    scale = scale[..., None]
+    return Squares(
+        root.mT / scale, basis @ triangle[..., columns:], aliased, null.mT / scale, norms, precision
+    )
+
+
+def involved(null: Floats, norms: Floats) -> Bools:
+    """The columns that take part in any of these null combinations: (B, p, m) -> (B, p)."""
+    sizes = np.abs(null) * norms[..., None]
+    return (sizes > 1e-7 * sizes.max(axis=1, keepdims=True, initial=0)).any(axis=2)

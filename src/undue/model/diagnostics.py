@@ -1,0 +1,344 @@
+"""The result of diagnosing a regression."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from undue.engine.arrays import Bools, Floats, Ints, lazy
+from undue.engine.estimates import Outcome
+from undue.engine.measures import OF_DELETION, PER_COEFFICIENT, RowStatus
+from undue.engine.regression import Regression
+from undue.errors import InputError, unknown
+from undue.model.cutoffs import RAW_RESIDUAL, Cutoffs, exceeds, rules_of
+from undue.model.design import Design
+from undue.model.status import CODES, ROW_STATUS_OF_OUTCOME, ROW_STATUSES, failure, model_notes, row_notes
+from undue.model.validate import prepare, row_sums
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+METHODS = ("exact", "one-step")
+
+
+class Breach(NamedTuple):
+    """A rule that a row broke."""
+
+    measure: str
+    rule: str
+    value: float
+    limit: float
+
+
+class _Measure:
+    """A row measure: a read-only array with one entry per input row, computed on first use."""
+
+    def __init__(self, doc: str) -> None:
+        self.__doc__ = doc
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, instance: Diagnostics | None, owner: type | None = None) -> Floats:
+        return self if instance is None else instance.measure(self.name)  # type: ignore[return-value]
+
+
+class Diagnostics:
+    """Influence measures for every input row. A row without them has NaN, and a `status` that says why.
+
+    A flag asks for a look. It does not show that a row is wrong, and is no reason to delete it.
+    """
+
+    fitted = _Measure("The fitted mean; a proportion for the binomial.")
+    hat = _Measure("Leverage: how unusual the row's predictors are, from 0 to 1.")
+    std_resid = _Measure("The Pearson residual over its standard error.")
+    student_resid = _Measure("The same, with the dispersion estimated without the row.")
+    press_resid = _Measure("The response less its prediction from the other rows.")
+    dfbeta = _Measure("Each coefficient less its value without the row: (n, p).")
+    dfbetas = _Measure("dfbeta in standard errors: (n, p).")
+    dffits = _Measure("The change in the row's own linear predictor, in standard errors.")
+    cooks_d = _Measure("Cook's distance: how far deleting the row moves the whole fit.")
+    cooks_d_onestep = _Measure("Its one-step approximation, which is what R prints.")
+    covratio = _Measure("The generalised variance of the coefficients without the row, over that with it.")
+    rms_change = _Measure("The root mean square change in all fitted values, in the response's units.")
+    influence_function = _Measure("Hampel's empirical influence function: (n, p).")
+    deleted_k = _Measure("The negative binomial's k without the row.")
+
+    def __init__(self, design: Design, method: str = "exact", cutoffs: Cutoffs = "textbook") -> None:
+        if method not in METHODS:
+            raise unknown("method", method, METHODS)
+        self.design, self.method, self.cutoffs, self.rules = design, method, cutoffs, rules_of(cutoffs)
+        sums = row_sums(design.x)
+        self._seal = sums if design.borrowed else None
+        self.data = data = prepare(design, sums)
+        # Each row's model, with -1 where its group is missing, and each model's label.
+        self.codes, self.groups = (None, None) if design.by is None else _group_codes(design.by)
+        self.engine = Regression.from_arrays(
+            design.x,
+            data.y,
+            design.family,
+            data.weights,
+            data.offset,
+            design.k,
+            self.codes,
+            method == "exact",
+        )
+        if self.groups is None and (outcome := self.engine.outcome[0]) not in (Outcome.OK, Outcome.SEPARATED):
+            raise InputError(failure(outcome, self.engine.estimates.n[0], len(design.columns)))
+
+    def __len__(self) -> int:
+        return len(self.design.y)
+
+    def __repr__(self) -> str:
+        family = self.design.family
+        models = "" if self.groups is None else f", {len(self.groups):,} groups"
+        return f"<Diagnostics: {self.design.formula or self.design.response}, {family.name}, {len(self):,} rows{models}>"
+
+    def measure(self, name: str) -> Floats:
+        """A row measure by name."""
+        if self._seal is not None and not self.engine.has(name):
+            self._check_seal(name)
+        return self.engine.measure(name)
+
+    def _check_seal(self, name: str) -> None:
+        design = self.design
+        reads_x = name in (
+            PER_COEFFICIENT if design.family.linear else OF_DELETION if self.engine.exact else ()
+        )
+        reads_x |= name == "rms_change" and design.weights is not None
+        if reads_x and not np.allclose(row_sums(design.x), self._seal, 1e-12, 0, equal_nan=True):  # type: ignore[arg-type]
+            raise InputError(
+                "X has been changed since it was diagnosed, and is too large for a copy to have been kept. Call from_arrays again, or pass X.copy()."
+            )
+
+    @lazy
+    def index(self) -> pd.Index:
+        """The row labels."""
+        import pandas as pd
+
+        return pd.RangeIndex(len(self)) if self.design.index is None else self.design.index
+
+    def positions(self, labels: Hashable | Iterable[Hashable]) -> Ints:
+        """The positions of the rows with this label, or these labels."""
+        one = (
+            isinstance(labels, str)
+            or not isinstance(labels, Iterable)
+            or (isinstance(labels, tuple) and self.index.nlevels > 1)
+        )
+        wanted = [labels] if one else list(labels)  # type: ignore[arg-type]
+        found, absent = self.index.get_indexer_non_unique(wanted)
+        if len(absent):
+            raise unknown(
+                "row",
+                wanted[absent[0]],
+                self.index[:10_000] if self.index.dtype.kind == "O" else self.index[:13],
+            )
+        return found.astype(np.intp)
+
+    def per_row(self, values: NDArray[Any]) -> NDArray[Any]:
+        """Spread one value per model over the rows; for one model, as an array of length 1."""
+        return values if self.codes is None else np.append(values, np.nan)[self.codes]
+
+    def per_model(self, values: NDArray[Any]) -> Floats:
+        """Sum one value per row within each model, skipping NaN."""
+        values = np.where(np.isnan(values), 0, values)
+        if self.codes is None:
+            return values.sum(keepdims=True, dtype=float)
+        return np.bincount(self.codes + 1, values, self.engine.models + 1)[1:].astype(float)
+
+    def group(self, label: Hashable) -> Diagnostics:
+        """The diagnostics of one group of a `by=` result, for the follow-up analyses."""
+        if self.groups is None or label not in self.groups:
+            raise unknown("group", label, () if self.groups is None else self.groups)
+        rows = np.flatnonzero(self.codes == self.groups.get_loc(label))
+        return Diagnostics(replace(self.design.take(rows), by=None), self.method, self.cutoffs)
+
+    @lazy
+    def status_codes(self) -> NDArray[np.int8]:
+        """Each row's place in `ROW_STATUSES`."""
+        codes = self.measure("status").astype(np.int8)
+        if (unfitted := np.flatnonzero(codes == RowStatus.NO_FIT)).size:
+            models = 0 if self.codes is None else self.codes[unfitted]
+            codes[unfitted] = ROW_STATUS_OF_OUTCOME[self.engine.outcome[models]]
+        if self.data.missing is not None:
+            codes[self.data.missing] = CODES["missing"]
+        if self.codes is not None:
+            codes[self.codes < 0] = CODES["missing"]
+        return codes
+
+    @lazy
+    def status(self) -> NDArray[np.object_]:
+        """'ok', or why the row lacks some measures."""
+        return np.array(ROW_STATUSES, object)[self.status_codes]
+
+    @lazy
+    def limits(self) -> dict[str, Floats]:
+        """Each rule's cut-off, model by model."""
+        estimates = self.engine.estimates
+        return {name: rule.limit(estimates.n, estimates.rank) for name, rule in self.rules.items()}
+
+    def size(self, measure: str) -> Floats:
+        """What this measure's rule compares with its cut-off, row by row."""
+        rule = self.rules[measure]
+        if rule.cutoff != RAW_RESIDUAL:
+            return rule.size(self.measure(measure))
+        with np.errstate(all="ignore"):
+            raw = np.where(np.isnan(self.std_resid), np.nan, self.data.y - self.fitted)
+            n = self.per_model(~np.isnan(raw))
+            variance = (self.per_model(raw**2) - self.per_model(raw) ** 2 / n) / (n - 1)
+            return np.abs(raw) / self.per_row(np.sqrt(variance))
+
+    @lazy
+    def flags(self) -> dict[str, Bools]:
+        """For each measure that has a rule, the rows that break it."""
+        return {name: exceeds(self.size(name), self.per_row(limit)) for name, limit in self.limits.items()}
+
+    def breaches(self, position: int) -> list[Breach]:
+        """The rules that the row at this position breaks, each with its value and cut-off."""
+        model = 0 if self.codes is None else self.codes[position]
+        found = []
+        for name, rule in self.rules.items():
+            if self.flags[name][position]:
+                sizes = (
+                    self.size(name)[position:]
+                    if rule.cutoff == RAW_RESIDUAL
+                    else rule.size(self.measure(name)[position : position + 1])
+                )
+                found.append(Breach(name, rule.text, float(sizes[0]), float(self.limits[name][model])))
+        return found
+
+    @lazy
+    def _model_notes(self) -> list[list[str]]:
+        design, estimates, codes = self.design, self.engine.estimates, self.status_codes
+        free_k = design.family.has_k and design.k is None
+        notes = [list(model_notes(estimates, g, design.columns, free_k)) for g in range(self.engine.models)]
+        models = np.zeros(len(self), np.intp) if self.codes is None else self.codes
+        if codes.any():
+            order = np.argsort(models, kind="stable")
+            starts = np.searchsorted(models[order], np.arange(len(notes) + 1))
+            for g in np.flatnonzero((self.per_model(codes > 0) > 0) & (estimates.outcome == Outcome.OK)):
+                rows = order[starts[g] : starts[g + 1]]
+                notes[g] += row_notes(design, rows, codes[rows])
+        return notes
+
+    @lazy
+    def notes(self) -> list[str]:
+        """Anything about the data or the fit that a reader of the measures should know."""
+        if self.groups is None:
+            return [*self.design.notes, *self._model_notes[0]]
+        pairs = zip(self.groups, self._model_notes, strict=True)
+        return [*self.design.notes, *(f"{label}: {note}" for label, notes in pairs for note in notes)]
+
+    def rows(self) -> pd.DataFrame:
+        """One line per input row, on the input's index: its status, measures and flags."""
+        import pandas as pd
+
+        # From pandas 3, a shallow copy shares the arrays until someone writes to it.
+        return self._rows.copy(deep=int(pd.__version__.split(".")[0]) < 3)
+
+    @lazy
+    def _rows(self) -> pd.DataFrame:
+        from undue.model.tables import ROW_MEASURES, row_columns
+
+        design = self.design
+        names = [
+            *ROW_MEASURES,
+            *["deleted_k"] * (design.family.has_k and design.k is None and self.engine.exact),
+            "dfbetas",
+        ]
+        if self._seal is not None:
+            self._check_seal("dfbetas")
+        measures = self.engine.measures(names)
+        columns = row_columns(
+            self.status_codes,
+            self.data.y,
+            {name: measures[name] for name in names},
+            self.flags,
+            self.rules,
+            design.columns,
+        )
+        return _table(columns, design.by, self.index)
+
+    def coefficients(self) -> pd.DataFrame:
+        """One line per coefficient, for each group where there are groups."""
+        from undue.model.tables import coefficient_columns
+
+        design = self.design
+        columns = coefficient_columns(self.engine.estimates, design.family, design.columns)
+        return _table(
+            columns, None if self.groups is None else self.groups.repeat(len(design.columns)).to_frame(), None
+        )
+
+    def summary(self) -> dict[Any, Any]:
+        """The model as a dict. With `by=`, a dict of them by group."""
+        from undue.model.tables import model_columns
+
+        design, estimates = self.design, self.engine.estimates
+        with np.errstate(all="ignore"):
+            press = self.per_model(
+                self.press_resid**2 * (1 if self.data.weights is None else self.data.weights)
+            )
+        columns = {
+            "status": [Outcome(outcome).name.lower() for outcome in estimates.outcome],
+            "n_rows": self.per_model(np.ones(len(self))).astype(int).tolist(),
+            **model_columns(estimates, design.family),
+            "r_squared": self._r_squared().tolist() if design.family.linear else [None] * len(press),
+            "press": np.where(estimates.outcome == Outcome.OK, press, np.nan).tolist(),
+            "n_flagged": self.per_model(np.logical_or.reduce(list(self.flags.values()))).astype(int).tolist(),
+            "n_influential": self.per_model(self.flags["cooks_d"]).astype(int).tolist(),
+        }
+        shared = {
+            "formula": design.formula,
+            "family": design.family.name,
+            "link": design.family.link.name,
+            "method": self.method,
+        }
+        models = [
+            {
+                **shared,
+                **{name: values[g] for name, values in columns.items()},
+                "cutoffs": {
+                    name: {"rule": rule.text, "limit": float(self.limits[name][g])}
+                    for name, rule in self.rules.items()
+                },
+                "notes": [*design.notes, *notes],
+            }
+            for g, notes in enumerate(self._model_notes)
+        ]
+        return models[0] if self.groups is None else dict(zip(self.groups.tolist(), models, strict=True))
+
+    def _r_squared(self) -> Floats:
+        """About the mean where the residuals sum to 0 because the design spans a constant, and about 0 otherwise."""
+        data = self.data
+        weights = np.where(np.isnan(self.hat), np.nan, 1.0 if data.weights is None else data.weights)
+        y = data.y if data.offset is None else data.y - data.offset
+        with np.errstate(all="ignore"):
+            mean = self.per_model(weights * y) / self.per_model(weights)
+            spread = self.per_model(weights * (y - self.per_row(mean * self.engine.has_constant)) ** 2)
+            return 1 - self.engine.estimates.pearson / spread
+
+
+def _group_codes(by: pd.DataFrame) -> tuple[Ints, pd.Index]:
+    import pandas as pd
+
+    if by.shape[1] == 1:
+        codes, labels = pd.factorize(by.iloc[:, 0], sort=True)
+        return codes.astype(np.intp, copy=False), pd.Index(labels, name=by.columns[0])
+    grouped = by.groupby(list(by.columns), observed=True)
+    return grouped.ngroup().fillna(-1).to_numpy(np.intp), grouped.size().index
+
+
+def _table(columns: dict[str, Any], by: pd.DataFrame | None, index: pd.Index | None) -> pd.DataFrame:
+    """The group columns first. One whose name a result column has too is renamed, never overwritten."""
+    import pandas as pd
+
+    keys = (
+        {}
+        if by is None
+        else {f"by_{name}" if name in columns else name: values.array for name, values in by.items()}
+    )
+    return pd.DataFrame({**keys, **columns}, index=index, copy=False)

@@ -1,0 +1,100 @@
+"""Why a row or a model has no measures: the status words, and the notes that explain them."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from undue.engine.arrays import Bools, Ints
+from undue.engine.estimates import Estimates, Outcome
+from undue.errors import counted, in_rows, listing
+from undue.model.design import Design
+
+# In the order of the engine's RowStatus, whose NO_FIT is then refined by the model's Outcome.
+ROW_STATUSES = (
+    "ok",
+    "zero_weight",
+    "separated",
+    "leverage_one",
+    "no_refit",
+    "exact_fit",
+    "too_few_rows",
+    "not_converged",
+    "missing",
+)
+CODES = {status: code for code, status in enumerate(ROW_STATUSES)}
+ROW_STATUS_OF_OUTCOME = np.array([CODES[outcome.name.lower()] for outcome in Outcome], np.int8)
+
+
+def failure(outcome: int, n: int, columns: int) -> str:
+    """Why a model could not be fitted."""
+    if outcome == Outcome.TOO_FEW_ROWS:
+        return (
+            f"The model has {counted(columns, 'coefficient')} and only {counted(n, 'usable row')}. "
+            "Diagnostics need more rows than coefficients: add rows or use fewer terms."
+        )
+    if outcome == Outcome.SEPARATED:
+        return (
+            "The predictors separate the responses completely (or every count is 0), "
+            "so no coefficient has a finite estimate and there is no fit to diagnose."
+        )
+    return (
+        "The fit did not converge: the likelihood has no peak inside the range that the link allows. "
+        "Try the log link (logit for the binomial), or fewer terms."
+    )
+
+
+def model_notes(estimates: Estimates, model: int, columns: Sequence[str], free_k: bool) -> Iterator[str]:
+    if estimates.outcome[model] != Outcome.OK:
+        yield failure(estimates.outcome[model], estimates.n[model], len(columns))
+        return
+    if estimates.aliased[model].any():
+        names = _named(columns, estimates.aliased[model])
+        yield f"Aliased, and so left out of the fit: {names}. Earlier columns already determine each."
+    if estimates.infinite[model].any():
+        yield f"No finite estimate exists for: {_named(columns, estimates.infinite[model])}."
+    if free_k and np.isinf(estimates.k[model]):
+        yield "The counts vary no more than Poisson counts do, so k is infinite and this is the Poisson fit."
+
+
+def _named(columns: Sequence[str], chosen: Bools) -> str:
+    return listing((columns[j] for j in np.flatnonzero(chosen)), 10)
+
+
+_EXPLANATIONS = {
+    "missing": "Set aside for a missing value: {rows}.",
+    "zero_weight": "Set aside for a weight of 0: {rows}.",
+    "separated": "Fitted exactly as a coefficient runs to infinity (separation), and so set aside: {rows}.",
+    "leverage_one": "Leverage is 1 in {rows}: such a row alone decides a coefficient, so it cannot be deleted.",
+    "no_refit": "Without {rows} the model has no finite fit, so Cook's distance is infinite there.",
+    "exact_fit": "The model fits exactly. The residuals are rounding noise, so no row is ranked.",
+}
+
+
+def status_note(status: str, labels: Sequence[object]) -> str | None:
+    """What this status means for the rows with these labels, where the model's own notes do not say."""
+    if status not in _EXPLANATIONS:
+        return None
+    rows = in_rows(labels)
+    return _EXPLANATIONS[status].format(
+        rows=f"any one of {rows}" if status == "no_refit" and len(labels) > 1 else rows
+    )
+
+
+def row_notes(design: Design, rows: Ints, codes: NDArray[np.int8]) -> Iterator[str]:
+    """Notes on one model's rows, given their positions and status codes."""
+    for code in np.flatnonzero(np.bincount(codes)):
+        chosen = rows[codes == code]
+        if note := status_note(ROW_STATUSES[code], design.labels(chosen)):
+            if code == CODES["leverage_one"]:
+                fitted = rows[(codes != CODES["missing"]) & (codes != CODES["zero_weight"])]
+                note = " ".join([note, *_lone_levels(design, fitted, chosen[:5])])
+            yield note
+
+
+def _lone_levels(design: Design, fitted: Ints, lone: Ints) -> Iterator[str]:
+    for name, levels in design.factors.items():
+        values = np.asarray(levels, object)
+        for row in lone:
+            if (values[fitted] == values[row]).sum() == 1:
+                yield f"Row {design.labels(row)} is the only one at level {str(values[row])!r} of {name}."

@@ -1,0 +1,138 @@
+"""Check a design's values, and turn it into what the engine takes."""
+
+from dataclasses import dataclass
+from numbers import Real
+
+import numpy as np
+
+from undue.engine.arrays import Bools, Floats, spans, times
+from undue.engine.threads import in_threads
+from undue.errors import InputError, in_rows
+from undue.model.design import Design
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """One entry per input row."""
+
+    y: Floats  # a proportion for the binomial
+    weights: Floats | None  # prior weights times trials; 0 for the rows that take no part
+    offset: Floats | None  # with the log of the exposure
+    missing: Bools | None  # None where no row is
+
+
+def row_sums(x: Floats) -> Floats:
+    """One quick pass over x, in which any value that is not finite shows."""
+    ones = np.ones(x.shape[1])
+    with np.errstate(all="ignore"):
+        if x.size < 500_000:
+            return x @ ones
+        return np.concatenate(list(in_threads(lambda span: x[span] @ ones, list(spans(len(x), 65_536)))))
+
+
+def prepare(design: Design, sums: Floats) -> Prepared:
+    """`sums` is `row_sums(design.x)`."""
+    _check_options(design)
+    given = {
+        design.response: design.y,
+        "The weight": design.weights,
+        "The offset": design.offset,
+        "The exposure": design.exposure,
+        "The number of trials": design.trials,
+    }
+    vectors = [(name, values) for name, values in given.items() if values is not None]
+    missing = None
+    if not (np.isfinite(sums).all() and all(np.isfinite(values).all() for _, values in vectors)):
+        odd = np.flatnonzero(~np.isfinite(sums))
+        missing = np.logical_or.reduce([np.isnan(values) for _, values in vectors])
+        missing[odd] |= np.isnan(design.x[odd]).any(axis=1)
+        columns = np.flatnonzero(np.isinf(design.x[odd]).any(axis=0))
+        for name, values in [*vectors, *((design.columns[j], design.x[:, j]) for j in columns)]:
+            _refuse(design, _live(design, missing) & np.isinf(values), values, f"{name} is infinite")
+    live = _live(design, missing)
+    y, weights, offset = _response(design, live), design.weights, design.offset
+    if weights is not None:
+        _refuse(design, live & (weights < 0), weights, "The weight is negative")
+    if design.trials is not None:
+        weights = times(design.trials, weights)
+    if design.exposure is not None:
+        remedy = "An exposure must be above 0; leave it blank to set such rows aside."
+        _refuse(
+            design, live & (design.exposure <= 0), design.exposure, "The exposure is not positive", remedy
+        )
+        offset = np.log(np.where(live, design.exposure, 1)) + (0 if offset is None else offset)
+    if missing is not None:
+        weights = np.where(missing, 0, 1.0 if weights is None else weights)
+    return Prepared(y, weights, offset, missing)
+
+
+def _live(design: Design, missing: Bools | None) -> Bools:
+    """The rows whose values matter."""
+    live = np.ones(1, bool) if missing is None else ~missing
+    return live if design.weights is None else live & (design.weights != 0)
+
+
+def _check_options(design: Design) -> None:
+    family, k = design.family, design.k
+    if k is not None and not family.has_k:
+        raise InputError(
+            f"k belongs to the negative binomial, and the family is {family.name}. Use family negbin."
+        )
+    if k is not None and not (isinstance(k, Real) and k > 0):
+        raise InputError(f"k is {k!r}. It must be a number above 0, or be left out to be estimated.")
+    if design.trials is not None and not family.proportions:
+        raise InputError(
+            f"Trials belong to the binomial, and the family is {family.name}. Use family binomial."
+        )
+    if design.exposure is not None and family.link.name not in ("log", "cloglog"):
+        raise InputError(
+            f"An exposure needs the log link, and this {family.name} model has the {family.link.name} link. "
+            "Choose a count family such as poisson or negbin, or give an offset."
+        )
+    if not design.x.shape[1]:
+        raise InputError("The model has no coefficients. Give it a predictor or an intercept.")
+
+
+def _response(design: Design, live: Bools) -> Floats:
+    y, name, family, trials = design.y, design.response, design.family, design.trials
+    if family.name == "gamma":
+        _refuse(
+            design, live & (y <= 0), y, f"{name} is not positive", "The gamma family needs values above 0."
+        )
+    if family.counts or family.proportions:
+        _refuse(
+            design, live & (y < 0), y, f"{name} is negative", f"The {family.name} family needs 0 or more."
+        )
+    if family.counts and not family.free_dispersion:
+        remedy = "For a rate, give the counts and an exposure; or use family quasipoisson."
+        return _whole(design, live, y, name, remedy)
+    if trials is not None:
+        _refuse(design, live & (trials < 0), trials, "The number of trials is negative")
+        _refuse(design, live & (y > trials), y, f"{name} is above the number of trials")
+        if not family.free_dispersion:
+            remedy = (
+                "With trials, the response counts the successes. For proportions, give the trials as weights."
+            )
+            y, trials = (
+                _whole(design, live, y, name, remedy),
+                _whole(design, live, trials, "The number of trials"),
+            )
+        return y / np.where(live & (trials > 0), trials, 1)
+    if family.proportions:
+        _refuse(design, live & (y > 1), y, f"{name} is above 1", "For numbers of successes, give trials too.")
+    return y
+
+
+def _whole(design: Design, live: Bools, values: Floats, name: str, remedy: str = "") -> Floats:
+    rounded = np.rint(values)
+    if not (rounded == values).all():
+        fractional = ~np.isclose(values, rounded, rtol=1e-12, atol=1e-8)
+        _refuse(design, live & fractional, values, f"{name} is not a whole number", remedy)
+    return rounded
+
+
+def _refuse(design: Design, wrong: Bools, values: Floats, fault: str, remedy: str = "") -> None:
+    if wrong.any():
+        rows = np.flatnonzero(wrong)
+        value = f"{'it is' if len(rows) == 1 else 'the first is'} {values[rows[0]]:.10g}"
+        raise InputError(f"{fault} in {in_rows(design.labels(rows))}: {value}. {remedy}".strip())
