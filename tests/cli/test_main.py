@@ -7,7 +7,7 @@ import pytest
 
 import undue
 from undue.cli import main
-from undue.show.terminal import number, printable
+from undue.terminal import number, printable
 
 
 def test_help_and_import_load_no_numerical_library():

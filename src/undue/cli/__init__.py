@@ -71,7 +71,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _complain(message: str) -> None:
-    from undue.show.terminal import printable
+    from undue.terminal import printable
 
     lines = (printable(line) for line in f"Error: {message}".split("\n"))
     typer.echo("\n".join(lines), err=True)

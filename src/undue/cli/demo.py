@@ -21,9 +21,9 @@ def demo(
     json: Annotated[bool, typer.Option("--json", help="Print the summary as JSON, for scripts.")] = False,
 ) -> None:
     """Screen simulated malaria reports from 47 facilities, and write their file as a template."""
-    from undue.show.terminal import printable
     from undue.surveillance.pipeline import screen
     from undue.surveillance.simulate import COLUMNS, simulate
+    from undue.terminal import printable
 
     template = Path(out, TEMPLATE)
     _spare_a_filled_in(template)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from undue.errors import counted
-from undue.show.terminal import number, paragraph, table
+from undue.terminal import number, paragraph, table
 
 if TYPE_CHECKING:
     from undue.surveillance.screening import Screening

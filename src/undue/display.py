@@ -1,0 +1,52 @@
+"""How a result record shows itself: it lists sentences and tables, which become text or HTML here."""
+
+from collections.abc import Collection, Iterable, Sequence
+from html import escape
+from typing import NamedTuple
+
+from undue.terminal import paragraph, printable, table
+
+
+class Table(NamedTuple):
+    header: Sequence[str]
+    rows: Sequence[Sequence[object]]  # cells as they are to be shown
+    left: Collection[int] = (0,)  # the columns of words; the others are numbers
+
+
+Block = str | Table
+
+
+class Displayed:
+    """A record that reads well in a terminal and a notebook. A dataclass needs `repr=False` to keep this."""
+
+    def blocks(self) -> Iterable[Block]:
+        """The headline, then any further paragraphs and tables, as plain text."""
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return as_text(self.blocks())
+
+    def _repr_html_(self) -> str:
+        # These classes stop Jupyter from reading the text between two dollar signs as mathematics.
+        return f'<div class="tex2jax_ignore mathjax_ignore">{as_html(self.blocks())}</div>'
+
+
+def as_text(blocks: Iterable[Block]) -> str:
+    return "\n\n".join(paragraph(block) if isinstance(block, str) else table(*block) for block in blocks)
+
+
+def as_html(blocks: Iterable[Block]) -> str:
+    return "\n".join(
+        f"<p>{escape(printable(block))}</p>" if isinstance(block, str) else _html_table(block)
+        for block in blocks
+    )
+
+
+def _html_table(block: Table) -> str:
+    def line(tag: str, cells: Sequence[object]) -> str:
+        aligned = (("left" if at in block.left else "right", cell) for at, cell in enumerate(cells))
+        parts = (f'<{tag} style="text-align:{side}">{escape(printable(cell))}</{tag}>' for side, cell in aligned)
+        return f"<tr>{''.join(parts)}</tr>"
+
+    body = "\n".join(line("td", row) for row in block.rows)
+    return f'<div style="overflow-x:auto"><table><thead>{line("th", block.header)}</thead><tbody>{body}</tbody></table></div>'
