@@ -21,7 +21,7 @@ MATRICES = json.loads((FROZEN / "matrices.json").read_text())
 
 
 def design(formula, data=DATA, family="gaussian", by=None, **options):
-    return formula_design(formula, data, family_of(family), options, by)
+    return formula_design(formula, data, family_of(family), options, by=by)
 
 
 @pytest.mark.parametrize("formula", MATRICES)

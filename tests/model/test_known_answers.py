@@ -59,10 +59,11 @@ def test_intercept_only():
 
 
 def test_poisson():
+    """R gives 11.044516 at its default tolerance, and 11.0445147 when run to convergence."""
     exact, one_step = (
         undue.diagnose("y ~ x", B, family="poisson", method=how) for how in ("exact", "one-step")
     )
-    assert (exact.cooks_d_onestep[8], exact.cooks_d[8]) == (near(6.376805), near(11.044516))
+    assert (exact.cooks_d_onestep[8], exact.cooks_d[8]) == (near(6.376805), near(11.044515))
     assert (one_step.dfbeta[8, 1], exact.dfbeta[8, 1]) == (near(0.078466), near(0.104312))
 
 
@@ -148,7 +149,7 @@ def test_covratio_of_a_wide_model_at_any_scale():
         ("y ~ log(x)", A.assign(x=X - 1), "gaussian", r"log\(x\) is infinite in row 1 "),
         ("cases ~ x", B.assign(cases=B.y.replace(7, -7)), "poisson", r"cases.*row 4\b"),
         ("cases ~ x", B.assign(cases=B.y.replace(7, 7.5)), "negbin", r"cases.*row 4\b"),
-        ("y ~ x", A[:2], "gaussian", "2 rows"),
+        ("y ~ x", A[:2], "gaussian", "2 coefficients and only 2"),
         ("y ~ x", A[:0], "gaussian", "no rows"),
         ("y ~ x", A.assign(x=np.nan), "gaussian", "no values in x"),
     ],
@@ -190,6 +191,19 @@ def test_the_porcupine(real_data):
     assert (result.cooks_d[0], result.hat[0]) == (near(2.399937), near(0.316192))
     slope = result.coefficients().estimate.iloc[1]
     assert (slope, slope - result.dfbeta[0, 1]) == (near(0.003914), near(0.142214))
+
+
+def test_the_textbook_cutoffs():
+    result = undue.diagnose("y ~ x + I(x^2)", table(x=np.arange(30), y=np.sin(np.arange(30))))
+    limits = {name: cutoff["limit"] for name, cutoff in result.summary()["cutoffs"].items()}
+    expected = {"hat": 0.2, "dffits": 0.632, "dfbetas": 0.365, "covratio": 0.3, "cooks_d": 0.133}
+    assert {name: limits[name] for name in expected} == near(expected, 3)
+
+
+def test_a_distance_equal_to_the_cutoff_is_not_flagged():
+    rows = undue.diagnose("y ~ 1", table(y=[0, 0, 0, 0, 7]), cutoffs={"cooks_d": 1}).rows()
+    assert rows.cooks_d[5] == pytest.approx(1)
+    assert not rows.flag_cooks_d.any()
 
 
 def test_a_planted_point():

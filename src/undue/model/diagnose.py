@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -48,21 +48,29 @@ def diagnose(
     Every row comes back, in order, with a status; one with a missing value takes no part.
     """
     options = {"weights": weights, "offset": offset, "exposure": exposure, "trials": trials}
-    design = formula_design(formula, as_frame(data), family_of(family, link), options, by)
-    return Diagnostics(replace(design, k=k), method=method, cutoffs=cutoffs)
+    design = formula_design(formula, as_frame(data), family_of(family, link), options, k=k, by=by)
+    return Diagnostics(design, method, cutoffs)
 
 
 def formula_design(
-    text: str, frame: pd.DataFrame, family: Family, options: Mapping[str, Any], by: Any
+    text: str,
+    frame: pd.DataFrame,
+    family: Family,
+    options: Mapping[str, Any],
+    k: float | None = None,
+    by: Any = None,
+    reserved: Iterable[Hashable] = (),
 ) -> Design:
+    """`options` holds the weights, offset, exposure and trials. `.` leaves out the `reserved` columns."""
+    # Measures are computed on first use, and must not follow later changes to the caller's table.
+    frame = frame.copy(deep=int(pd.__version__.split(".")[0]) < 3)
     keys = read_by(by, frame)
     rows = Stretch(frame)
     if keys is not None:
         groups = keys.groupby(list(keys.columns), sort=False, observed=True).ngroup()
         count = int(groups.max()) + 1 if groups.notna().any() else 0
         rows = Stretch(frame, groups.fillna(count).to_numpy(np.intp), count + 1)
-    layout = learn_layout(
-        WholeTable(rows), *read_model(text, frame, options, () if keys is None else keys.columns)
-    )
+        reserved = [*reserved, *keys.columns]
+    layout = learn_layout(WholeTable(rows), *read_model(text, frame, options, reserved))
     design = build_design(layout, rows, family)
-    return replace(design, by=keys, notes=[*frame.attrs.get("notes", ()), *design.notes])
+    return replace(design, k=k, by=keys, notes=[*frame.attrs.get("notes", ()), *design.notes])

@@ -48,7 +48,7 @@ one_step <- function(fit, free) {
     hat = hatvalues(fit),
     cooks_d = cooks.distance(fit, dispersion = dispersion),
     std_resid = residuals(fit, "pearson") / sqrt(dispersion * (1 - hatvalues(fit))),
-    student_resid = rstudent(step) * lm.influence(step)$sigma / sigma,
+    student_resid = sign(residuals(fit, "pearson")) * abs(rstudent(step)) * lm.influence(step)$sigma / sigma,
     dfbeta = dfbeta(step),
     dfbetas = dfbetas(step) * lm.influence(step)$sigma / sigma,
     dffits = dffits(step) * lm.influence(step)$sigma / sigma,

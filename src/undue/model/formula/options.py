@@ -13,11 +13,11 @@ from undue.model.formula.terms import Formula, read_formula
 
 
 def read_model(
-    text: str, frame: pd.DataFrame, options: Mapping[str, Any], by: Iterable[Hashable] = ()
+    text: str, frame: pd.DataFrame, options: Mapping[str, Any], reserved: Iterable[Hashable] = ()
 ) -> tuple[Formula, dict[str, Variable]]:
     """The formula and the options that are set. A column that an option uses is no part of `.`."""
     read = {name: _read_option(name, value, frame) for name, value in options.items() if value is not None}
-    reserved = {*by, *(column for variable in read.values() for column in variable.columns)}
+    reserved = {*reserved, *(column for variable in read.values() for column in variable.columns)}
     return read_formula(text, frame, reserved), read
 
 
@@ -56,7 +56,7 @@ def _aligned(option: str, values: Any, frame: pd.DataFrame) -> pd.Series:
             f"`{option}` needs a column's name or one value per row, not shape {np.shape(values)}."
         )
     if not isinstance(values, pd.Series):
-        values = pd.Series(np.asarray(values), copy=False)
+        values = pd.Series(values if np.ma.isMaskedArray(values) else np.asarray(values), copy=False)
     elif (
         not values.index.equals(frame.index)
         and values.index.is_unique
@@ -66,4 +66,4 @@ def _aligned(option: str, values: Any, frame: pd.DataFrame) -> pd.Series:
         values = values.reindex(frame.index)
     if len(values) != len(frame):
         raise InputError(f"`{option}` has {len(values):,} values, and the table has {len(frame):,} rows.")
-    return values.set_axis(frame.index)
+    return values.set_axis(frame.index).copy()

@@ -1,0 +1,128 @@
+"""The verdict of `undue fit`: the model, the few rows that matter most, and what to do next."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from undue.errors import counted, listing
+from undue.terminal import number, paragraph, table
+
+MOST_COEFFICIENTS = 12
+MOST_NOTES = 6
+
+_MODELS = {
+    "gaussian": "Gaussian",
+    "poisson": "Poisson",
+    "negbin": "Negative binomial",
+    "binomial": "Binomial",
+    "gamma": "Gamma",
+    "quasipoisson": "Quasi-Poisson",
+    "quasibinomial": "Quasi-binomial",
+}
+
+
+def fit_verdict(summary: Mapping[str, Any], findings: Sequence[str] = (), out: str | None = None) -> str:
+    """`summary` is that of `undue.model.overview`; `findings` are further sections, already laid out."""
+    sections = [
+        _model(summary),
+        _groups(summary) if "groups" in summary else _coefficients(summary["coefficients"]),
+        _influence(summary),
+        *findings,
+        _notes(summary["notes"]),
+        paragraph(_next_step(summary, out)),
+    ]
+    return "\n\n".join(filter(None, sections))
+
+
+def _model(summary: Mapping[str, Any]) -> str:
+    kind = summary["family"], summary["link"]
+    facts = ["Least squares" if kind == ("gaussian", "identity") else f"{_MODELS[kind[0]]}, {kind[1]} link"]
+    if "groups" in summary:
+        facts.append(f"one model per {' and '.join(summary['by'])}")
+    elif summary.get("r_squared") is not None:
+        facts.append(f"R-squared {number(summary['r_squared'])}")
+    elif summary["k"] is not None:
+        facts.append(f"k = {number(summary['k'])}")
+    if summary["method"] != "exact":
+        facts.append("one-step approximation")
+    rows, statuses = counted(summary["n_rows"], "row"), summary["statuses"]
+    if set(statuses) != {"ok"}:
+        rows += ": " + ", ".join(f"{count:,} {status}" for status, count in statuses.items())
+    return f"{paragraph(summary['formula'])}\n{paragraph(', '.join(facts) + f'. {rows}.')}"
+
+
+def _coefficients(coefficients: Sequence[Mapping[str, Any]]) -> str:
+    lines = [
+        (row["term"], number(row["estimate"], 4), number(row["std_error"]), number(row["p_value"], 2))
+        for row in coefficients[:MOST_COEFFICIENTS]
+    ]
+    more = len(coefficients) - len(lines)
+    return table(("term", "estimate", "std_error", "p_value"), lines) + f"\n  and {more:,} more" * bool(more)
+
+
+def _groups(summary: Mapping[str, Any]) -> str:
+    outcomes = Counter(group["status"] for group in summary["groups"].values())
+    sentences = [f"Fitted {outcomes.pop('ok', 0):,} of {counted(len(summary['groups']), 'group')}."]
+    for outcome in outcomes:
+        names = (name for name, group in summary["groups"].items() if group["status"] == outcome)
+        sentences.append(
+            f"{outcome.replace('_', ' ').capitalize()} ({outcomes[outcome]:,}): {listing(names)}."
+        )
+    return paragraph(" ".join(sentences))
+
+
+def _influence(summary: Mapping[str, Any]) -> str:
+    top, count = summary["most_influential"], summary["n_influential"]
+    if not top:
+        return paragraph("No row has a Cook's distance, so none is ranked.")
+    cutoffs = summary["cutoffs"]
+    shown = [row for row in top if "cooks_d" in row["rules"]] or top[:1]
+    headline = f"No row passes {cutoffs['cooks_d']['rule']}. The nearest:"
+    if count:
+        headline = (
+            f"{counted(count, 'row')} {'passes' if count == 1 else 'pass'} {cutoffs['cooks_d']['rule']}"
+        )
+        headline += ":" if count == len(shown) else f". The {len(shown)} most influential:"
+    names = list(shown[0]["labels"])
+    measures = {"observed": 5, "fitted": 4, "cooks_d": 3, "hat": 3}  # with their digits
+    lines = [
+        (
+            *row["labels"].values(),
+            *(number(row[name], digits) for name, digits in measures.items()),
+            ", ".join(row["rules"]),
+        )
+        for row in shown
+    ]
+    left = {*range(len(names)), len(names) + len(measures)}
+    parts = [paragraph(headline), table((*names, *measures, "rules broken"), lines, left)]
+    if rules := [
+        _rule(cutoff) for name, cutoff in cutoffs.items() if any(name in row["rules"] for row in shown)
+    ]:
+        # Hard spaces keep each rule on one line.
+        legend = "; ".join(rule.replace(" ", "\xa0") for rule in rules)
+        parts.append(paragraph(legend, "  Rules: ").replace("\xa0", " "))
+    return "\n".join(parts)
+
+
+def _rule(cutoff: Mapping[str, Any]) -> str:
+    limit = number(cutoff["limit"]) if "limit" in cutoff else ""
+    return (
+        cutoff["rule"] if cutoff["rule"].endswith(f" {limit}") or not limit else f"{cutoff['rule']} = {limit}"
+    )
+
+
+def _notes(notes: Sequence[str]) -> str:
+    lines = [paragraph(note, "Note: ") for note in notes[:MOST_NOTES]]
+    if len(notes) > MOST_NOTES:
+        lines.append(f"And {counted(len(notes) - MOST_NOTES, 'more note')}, which --json prints.")
+    return "\n".join(lines)
+
+
+def _next_step(summary: Mapping[str, Any], out: str | None) -> str:
+    files = "--out DIR writes every row's measures." if out is None else f"Every row's measures are in {out}."
+    if not summary["n_influential"]:
+        return files
+    return (
+        "Next: check these rows against their source. A flag is no reason to delete a row: if it is right, "
+        f"report the fit with and without it. {files}"
+    )
