@@ -29,7 +29,8 @@ def build_panel(data: Any, *, blank: str = "missing", **reading: Any) -> Panel:
         layout_of_file = {name: reading.pop(name, None) for name in ("sheet", "delimiter", "header_row")}
         data = read_table(data, decimal=reading.get("decimal"), **layout_of_file)
     reports = load_reports(data, **reading)
-    roles, left_out, notes = reports.roles, reports.excluded, list(reports.notes)
+    roles: dict[str, Any] = reports.roles
+    left_out, notes = reports.excluded, list(reports.notes)
     table = reports.table[~left_out] if left_out.any() else reports.table
     periods = Periods(reports.periods.ordinals[~left_out], reports.periods.frequency)
     layout = _Layout.of(table, roles["unit"], periods)
@@ -37,7 +38,10 @@ def build_panel(data: Any, *, blank: str = "missing", **reading: Any) -> Panel:
     cell = np.full(len(left_out), -1)
     cell[~left_out] = layout.cell
     covariates = [roles[role] for role in ("temperature", "rainfall") if role in roles]
-    by_unit = {role: layout.by_unit(roles[role], notes) for role in ("region", "lon", "lat") if role in roles}
+    covariates += reports.covariates
+    by_unit: dict[str, Any] = {
+        role: layout.by_unit(roles[role], notes) for role in ("region", "lon", "lat") if role in roles
+    }
     if "quality" in roles:
         by_unit["quality"] = np.fmax.reduce(layout.grid(layout.numbers(roles["quality"])), axis=1)
     return Panel(
@@ -47,7 +51,7 @@ def build_panel(data: Any, *, blank: str = "missing", **reading: Any) -> Panel:
         cell,
         reports.table.index,
         population=_population(layout, roles["population"], notes) if "population" in roles else None,
-        covariates={name: layout.grid(layout.numbers(name)) for name in (*covariates, *reports.covariates)},
+        covariates={name: layout.grid(layout.numbers(name)) for name in covariates},
         temperature=roles.get("temperature"),
         rainfall=roles.get("rainfall"),
         excluded={
@@ -118,7 +122,7 @@ class _Layout:
                 f"{self.table[column].iloc[first]:.15g} for {self._place(self.cell[first])}. {remedy}"
             )
 
-    def some(self, units: Bools) -> str:
+    def some(self, units: Any) -> str:
         return f"{counted(int(units.sum()), 'unit')} ({listing(self.units[units], 3)})"
 
     def _place(self, cell: int) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -25,7 +26,7 @@ class Bounds:
 
 
 def check_bounds(
-    x: Floats, weight: Floats, dfbeta: Floats, resid: Floats, hat: Floats, rank: Floats
+    rank: Floats, x: Floats, weight: Floats, dfbeta: Floats, resid: Floats, hat: Floats
 ) -> Bounds:
     """`x` and the one-step `dfbeta` are (models, rows, p), the rest (models, rows); NaN marks an unused row.
 
@@ -33,7 +34,7 @@ def check_bounds(
     hat values, so the two sides come by different routes.
     """
     # With R'R = X'WX, the distance is |R dfbeta|^2 / p. Forming X'WX itself would square the rounding error.
-    root = np.linalg.qr(np.nan_to_num(x * np.sqrt(weight)[..., None], copy=False), mode="r")
+    root: Any = np.linalg.qr(np.nan_to_num(x * np.sqrt(weight)[..., None], copy=False), mode="r")
     shift = np.nan_to_num(dfbeta) @ root.transpose(0, 2, 1)
     distance = np.einsum("grp,grp->gr", shift, shift) / rank[:, None]
     with np.errstate(divide="ignore", invalid="ignore"):

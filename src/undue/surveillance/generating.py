@@ -151,7 +151,7 @@ class GeneratingFunction:
     def __call__(self, s: ArrayLike) -> Any:
         points = np.asarray(s)
         if not (np.abs(points) <= 1 + 1e-12).all():
-            raise InputError(f"G(s) converges only where |s| <= 1, and s is {s}.")
+            raise InputError(f"G(s) converges only where |s| <= 1, and s is {points}.")
         # What lies beyond the last term goes to the next power.
         mass = -np.diff(self._tails(None), append=0.0)
         powers = np.flatnonzero(mass)

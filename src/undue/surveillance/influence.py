@@ -35,8 +35,8 @@ def measure_influence(panel: Panel, fits: Fits, pooled: bool, level: float) -> I
 
     onestep = influence_function / (n * free)[..., None]
     model_rank = np.fmax.reduce(by_model(rank, pooled), axis=1)
-    arrays = (by_model(grid, pooled) for grid in (fits.predictors.x, weight, onestep, resid, hat))
-    bounds = check_bounds(*arrays, rank=model_rank)
+    arrays = [by_model(grid, pooled) for grid in (fits.predictors.x, weight, onestep, resid, hat)]
+    bounds = check_bounds(model_rank, *arrays)
     # The change in an infinite coefficient is not defined, so there is nothing to rebuild the distance from.
     checked = (fits.reason == "ok") & (fits.by_unit("infinite") == 0).all(axis=1)
     bounds = Bounds(*(np.where(checked, ratio, np.nan) for ratio in (bounds.valuation, bounds.projection)))

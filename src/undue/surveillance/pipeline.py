@@ -159,8 +159,8 @@ def _choose_differencing(panel: Panel, settings: Settings) -> tuple[pd.DataFrame
     # A switch, such as before and after a bed-net campaign, would be differenced into a single pulse.
     low, high = (extreme.reduce(series, axis=1, keepdims=True) for extreme in (np.fmin, np.fmax))
     switch = ~((low < series) & (series < high)).any(axis=1)
-    chosen = {"auto": tests.wanders & ~switch, "never": False, "always": True}[settings.difference]
-    by_covariate = np.broadcast_to(chosen, len(series)).reshape(units, -1).T
+    chosen = np.where(settings.difference == "auto", tests.wanders & ~switch, settings.difference == "always")
+    by_covariate = chosen.reshape(units, -1).T
     differenced = dict(zip(panel.covariates, by_covariate, strict=True))
     if settings.pooled:
         differenced = _by_majority(panel, differenced)

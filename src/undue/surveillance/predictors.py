@@ -31,11 +31,10 @@ def build_predictors(
     columns = [(INTERCEPT, np.ones(panel.shape), never)]
     no_climate = ~never
     for name, values in panel.covariates.items():
-        absent = np.isnan(values).all(axis=1)
         if name in (panel.temperature, panel.rainfall):
-            no_climate &= absent
+            no_climate &= np.isnan(values).all(axis=1)
         changes = (differenced or {}).get(name, never)
-        values = _constant_where(absent, np.where(changes[:, None], values - lagged(values), values))
+        values = _constant_where_absent(np.where(changes[:, None], values - lagged(values), values))
         columns.append((str(name), values, changes))
         if name == panel.rainfall:
             columns.append((f"lag({name})", lagged(values), changes))
@@ -44,7 +43,7 @@ def build_predictors(
         columns += [(term, np.outer(no_climate, wave(angle)), never) for term, wave in SEASON.items()]
     columns.append((OWN_LAG, lagged(log_incidence(panel)), never))
     for name, values in (extra or {}).items():
-        columns.append((name, _constant_where(np.isnan(values).all(axis=1), values), never))
+        columns.append((name, _constant_where_absent(values), never))
 
     terms, grids, changed = zip(*columns, strict=True)
     x = np.stack(grids, axis=-1)
@@ -54,9 +53,10 @@ def build_predictors(
     return Predictors(terms, x, offset, np.stack(changed, axis=-1), applies, complete)
 
 
-def _constant_where(absent: Bools, values: Floats) -> Floats:
+def _constant_where_absent(values: Floats) -> Floats:
     """Give the overall mean to units that lack a predictor. Their own models then drop it as constant."""
+    absent = np.isnan(values).all(axis=1, keepdims=True)
     if not absent.any():
         return values
     known = values[~np.isnan(values)]
-    return np.where(absent[:, None], known.mean() if len(known) else 0.0, values)
+    return np.where(absent, known.mean() if len(known) else 0.0, values)

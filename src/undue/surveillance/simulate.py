@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -35,7 +36,7 @@ ERRORS: dict[str, Callable[[Floats, Floats, Ints], Floats]] = {
 }
 
 # The arguments of `screen` for the simulated table.
-COLUMNS = {
+COLUMNS: dict[str, Any] = {
     "unit": "facility",
     "time": "month",
     "cases": "cases",

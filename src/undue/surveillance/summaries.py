@@ -67,7 +67,7 @@ def _errors(by_fold: Floats, baseline: Floats) -> dict[str, Floats]:
 def season_table(panel: Panel, grids: Mapping[str, Any], wet_months: tuple[int, ...]) -> pd.DataFrame:
     scored = np.isfinite(grids["score"])
 
-    def total(grid: Any) -> Floats:
+    def total(grid: Any) -> Any:
         return np.bincount(panel.calendar.month - 1, np.nansum(np.where(scored, grid, 0), axis=0), 12)
 
     rows, months = total(1).astype(int), np.arange(1, 13)

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from undue.engine.estimates import Outcome
+from undue.engine.arrays import spans
+from undue.engine.batches import batch_mapper
+from undue.engine.blocks import block_rows, ticking
+from undue.engine.chain import refit_in_turn
 from undue.engine.families import family_of
 from undue.engine.regression import Regression
 from undue.surveillance.panel import Bools, Floats, Ints, Panel
 from undue.surveillance.predictors import Predictors
 
 FOLDS = 10
+FORECAST_TOGETHER = 2048  # rows, so that the forecasts of all candidates stay in cache
 NOTHING = 100.0  # no score is above this percentile
 PERCENTILES = np.append(np.linspace(90, 99.5, 50), NOTHING)
 
@@ -23,7 +27,6 @@ PERCENTILES = np.append(np.linspace(90, 99.5, 50), NOTHING)
 class Validation:
     """Mean absolute errors on held-out rows, for the F folds that could be scored. NaN marks a failed fit."""
 
-    fold: Ints  # (U, T), counted from 0; -1 for a row that takes no part
     curve: Floats  # (F, 51), along PERCENTILES
     rules: Mapping[str, Floats]  # (F,) for each fixed rule
     cutoffs: Floats  # (51,), those percentiles of all the scores
@@ -72,22 +75,19 @@ def cross_validate(
     """
     rows = predictors.complete
     fold = assign_folds(rows, seed)
-    x, y, offset = predictors.x[rows], panel.cases[rows], predictors.offset[rows]
-    folds = fold.max() + 1 if np.isfinite(score).any() else 0
-    errors = np.full((folds, len(rules) + len(PERCENTILES)), np.nan)
-    for number in range(folds):
-        held = fold[rows] == number
-        training = rows & (fold != number)
-        candidates = _Candidates([flag[training] for flag in rules.values()], score[training])
-        coef = _fit_candidates(x[~held], y[~held], offset[~held], candidates)
-        with np.errstate(over="ignore"):
-            errors[number] = np.abs(np.exp(coef @ x[held].T + offset[held]) - y[held]).mean(axis=1)
-        advance(1 / folds)
+    flags = [flag[rows] for flag in rules.values()]
+    pool = _Pool(
+        predictors.x[rows], panel.cases[rows], predictors.offset[rows], fold[rows], score[rows], flags
+    )
+    folds = int(fold.max()) + 1 if np.isfinite(score).any() else 0
+    together = block_rows(len(predictors.terms)) // max(len(pool.y), 1)
+    tasks = [range(folds)[span] for span in spans(folds, together)]
+    parts = ticking(batch_mapper.get()(pool.held_out_errors, tasks), len(tasks), advance)
+    errors = np.concatenate([np.empty((0, len(rules) + len(PERCENTILES))), *parts])
     errors[errors > 1e100] = np.nan  # a forecast that overflows, or whose square would
     errors = errors[~np.isnan(errors[:, -1])]
-    return Validation(
-        fold, errors[:, len(rules) :], dict(zip(rules, errors.T, strict=False)), _cutoffs(score)
-    )
+    by_rule = dict(zip(rules, errors.T, strict=False))
+    return Validation(errors[:, len(rules) :], by_rule, _cutoffs(score))
 
 
 def _cutoffs(score: Floats) -> Floats:
@@ -96,25 +96,49 @@ def _cutoffs(score: Floats) -> Floats:
     return np.where(PERCENTILES == NOTHING, np.inf, cutoffs)
 
 
-class _Candidates(Sequence[Bools]):
-    """The rows that each rule and then each percentile keeps, made on demand: together they are large."""
+@dataclass(frozen=True, eq=False)
+class _Pool:
+    """The rows of all units that have every predictor."""
 
-    def __init__(self, flags: list[Bools], score: Floats) -> None:
-        self.flags, self.score, self.cutoffs = flags, score, _cutoffs(score)
+    x: Floats
+    y: Floats
+    offset: Floats
+    fold: Ints
+    score: Floats
+    flags: list[Bools]
 
-    def __len__(self) -> int:
-        return len(self.flags) + len(self.cutoffs)
+    def held_out_errors(self, folds: range) -> Floats:
+        """(folds, candidates): the rules, then PERCENTILES."""
+        errors = []
+        for number, coef in zip(folds, self._coefficients(folds), strict=True):
+            held = np.flatnonzero(self.fold == number)
+            total = np.zeros(len(coef))
+            for rows in (held[span] for span in spans(len(held), FORECAST_TOGETHER)):
+                with np.errstate(over="ignore"):
+                    total += np.abs(np.exp(coef @ self.x[rows].T + self.offset[rows]) - self.y[rows]).sum(1)
+            errors.append(total / len(held))
+        return np.array(errors)
 
-    def __getitem__(self, at: Any) -> Any:
-        if at < len(self.flags):
-            return ~self.flags[at]
-        return ~(self.score > self.cutoffs[at - len(self.flags)])
-
-
-def _fit_candidates(x: Floats, y: Floats, offset: Floats, candidates: _Candidates) -> Floats:
-    """(candidates, p) coefficients: 0 for a term without an estimate, NaN for a fit without an intercept."""
-    full = Regression.from_arrays(x, y, family_of("negbin"), offset=offset, exact=False)
-    if full.outcome[0] != Outcome.OK:
-        return np.full((len(candidates), x.shape[1]), np.nan)
-    coef = full.refit_coefficients(candidates)
-    return np.where(np.isnan(coef[:, :1]), np.nan, np.nan_to_num(coef))
+    def _coefficients(self, folds: range) -> Floats:
+        """(folds, candidates, p): 0 for a term without an estimate, NaN for a fit without an intercept."""
+        model, rows = np.nonzero(self.fold != np.array(folds)[:, None])
+        full = Regression.from_arrays(
+            self.x[rows],
+            self.y[rows],
+            family_of("negbin"),
+            offset=self.offset[rows],
+            groups=model,
+            exact=False,
+        )
+        passed = []  # how many of its own fold's cut-offs each training row lies above
+        for at in range(len(folds)):
+            score = self.score[rows[model == at]]
+            passed.append(np.where(np.isnan(score), 0, np.searchsorted(_cutoffs(score), score)))
+        above = np.concatenate(passed).astype(np.int8)
+        # From the fewest rows removed to the most, so that each fit starts from one much like it.
+        keep = [~flag[rows] for flag in self.flags] + [above <= at for at in range(len(PERCENTILES) - 1)][
+            ::-1
+        ]
+        by_rule, by_percentile = np.split(refit_in_turn(full, keep), [len(self.flags)], axis=1)
+        coef = np.concatenate([by_rule, by_percentile[:, ::-1], full.estimates.coef[:, None]], axis=1)
+        return np.where(np.isnan(coef[..., :1]), np.nan, np.nan_to_num(coef))

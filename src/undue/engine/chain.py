@@ -1,0 +1,120 @@
+"""Refit each model to a long series of subsets of its rows, each much like the one before.
+
+The rows that leave or join give a Newton step from the last summit. It lands so near the next summit that one
+pass over the data usually ends the climb, where a fit from scratch takes about eight.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from undue.engine.arrays import Bools, Floats, Ints, spans
+from undue.engine.blocks import Block, block_rows
+from undue.engine.estimates import coefficients
+from undue.engine.families import Family
+from undue.engine.fitting import Solution, solve
+from undue.engine.negbin import tally_block, tally_sets
+from undue.engine.newton import Sums, Surface, block_sums, climb, maximise, newton_step
+from undue.engine.regression import Regression
+
+CONVERGED = 1e-3  # the reach of a last step; the error left after it is well below its square
+VANISHED = 1e-7  # this share of the starting information, in some direction, may be none at all
+
+Masks = Callable[[int], Bools]  # the rows that each of B models keeps at one link of the chain: (B, n)
+
+
+def refit_in_turn(regression: Regression, keep: Sequence[Bools]) -> Floats:
+    """Coefficients (models, masks, p), NaN where there is no estimate. Each mask covers every input row.
+
+    With k free, the last mask should keep the least dispersed rows: the Poisson limit is tried there.
+    """
+    found = np.full((regression.models, len(keep), regression.shape[1]), np.nan)
+    with regression._working():
+        for batch, scales in zip(regression.batches, regression._scales, strict=True):
+            places = np.arange(regression.shape[0])[None] if batch.positions is None else batch.positions
+            masks = partial(_masks_at, keep, places)
+            found[batch.models] = _refit_batch(scales.fit.solution, masks, len(keep))
+    return found
+
+
+def _masks_at(keep: Sequence[Bools], places: Ints, link: int) -> Bools:
+    return keep[link][places]
+
+
+def _refit_batch(full: Solution, masks: Masks, links: int) -> Floats:
+    """Follow the chain, then fit from scratch wherever it lost rank, separated or did not converge."""
+    size, columns = full.coef.shape
+    if full.surface is not None and full.converged.all() and not full.infinite.any():
+        found, sound = _follow(full, full.surface, masks, links)
+    else:
+        found, sound = np.empty((size, links, columns)), np.zeros((size, links), bool)
+    link, entry = np.nonzero(~sound.T)
+    for span in spans(len(entry), block_rows(columns) // full.source.rows):
+        kept = np.concatenate([masks(at)[entry[span][link[span] == at]] for at in np.unique(link[span])])
+        rest = full.source.derive(partial(_subset, entries=entry[span], kept=kept))
+        found[entry[span], link[span]] = coefficients(solve(rest, full.family, full.k))
+    return found
+
+
+def _follow(full: Solution, whole: Surface, masks: Masks, links: int) -> tuple[Floats, Bools]:
+    """Coefficients (B, links, p), and which of them can be trusted."""
+    family, free_k, (size, columns) = full.family, full.free_k, full.coef.shape
+    found, sound = np.empty((size, links, columns)), np.empty((size, links), bool)
+    coef, alpha, *_, information = climb(whole, full.coef, full.alpha, free_k, full.coef)
+    surface, before = whole, np.ones_like(masks(0))
+    for link in range(links):
+        kept = masks(link)
+        job = partial(_change, family=family, before=before, kept=kept, coef=coef, alpha=alpha)
+        value, gradient, gained = whole.blocks.reduce(job)
+        sums = Sums(value, gradient, information + gained)
+        step, shift, _ = newton_step(sums, columns, alpha, whole.mean_y, free_k)
+        near = np.sqrt(np.vecdot(step, step)) * whole.radius < 1
+        start = coef + np.where(near[:, None], step, 0), alpha + np.where(near, shift, 0)
+
+        surface = replace(whole, blocks=whole.blocks.derive(partial(_tallied, kept=kept, family=family)))
+        summit = climb(surface, *start, free_k, coef, watch_stall=True, tolerance=CONVERGED)
+        least = np.linalg.eigvalsh(summit.information[:, :columns, :columns])[:, 0]
+        good = summit.converged & (least > VANISHED)
+        for state, latest in (coef, summit.coef), (alpha, summit.alpha), (information, summit.information):
+            state[good] = latest[good]
+        found[:, link], sound[:, link], before = coefficients(replace(full, coef=coef)), good, kept
+    if free_k:
+        # The chain stays on one summit. Where the Poisson limit has overtaken it, it is not known since when.
+        sound &= ((maximise(surface, coef, alpha, True, coef, False).alpha > 0) == (alpha > 0))[:, None]
+    return found, sound
+
+
+def _change(
+    block: Block, family: Family, before: Bools, kept: Bools, coef: Floats, alpha: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """The `Sums` of a block's rows that join, less those of its rows that leave."""
+    kept = _within(block, kept)
+    entry, place = np.divmod(np.flatnonzero(kept != _within(block, before)), kept.shape[1])
+    slot = np.arange(len(entry)) - np.searchsorted(entry, entry)
+    places, sign = np.zeros((2, len(kept), slot.max(initial=0) + 1), np.intp)
+    places[entry, slot], sign[entry, slot] = place, 2 * kept[entry, place] - 1
+
+    def chosen(values: Floats) -> Floats:
+        return values[np.arange(len(kept))[:, None], :, places].mT
+
+    y, offset = chosen(block.y), None if block.offset is None else chosen(block.offset)
+    weights = sign[:, None] * (1.0 if block.weights is None else chosen(block.weights))
+    few = Block(
+        chosen(block.x), y, weights, offset, tally=tally_sets(y.mT, weights.mT) if family.has_k else None
+    )
+    return block_sums(few, family, few.eta(coef[:, None]), alpha[:, None, None])
+
+
+def _within(block: Block, masks: Bools) -> Bools:
+    return masks[:, block.start : block.start + block.y.shape[2]]
+
+
+def _subset(block: Block, entries: Ints, kept: Bools) -> Block:
+    return block.take(entries).keeping(_within(block, kept)[:, None])
+
+
+def _tallied(block: Block, kept: Bools, family: Family) -> Block:
+    block = block.keeping(_within(block, kept)[:, None])
+    return replace(block, tally=tally_block(block.y, block.weights)) if family.has_k else block
