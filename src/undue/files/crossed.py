@@ -9,6 +9,8 @@ from undue.files.periods import is_period
 
 Split = tuple[str, str]  # the data element, then the unit or period
 
+_DENSE = 0.6  # the least share of element and unit pairs that have a column
+
 
 def split_period(heading: str) -> Split | None:
     """'Malaria cases January 2015', in either order, or a period alone."""
@@ -32,8 +34,8 @@ def split_units(headings: Sequence[str], chosen: str | None, known: Collection[s
     words = [tuple(heading.split()) for heading in headings]
     if chosen is not None and any(fold(chosen) == fold(heading) for heading in headings):
         return [(heading, "") for heading in headings]  # data elements of a single unit
-    crossed = _crossed(words, known)
-    if chosen is not None and not any(fold(element) == fold(chosen) for element, _ in crossed or ()):
+    crossed = _crossed(words, chosen, known)
+    if chosen is not None and not _has_element(crossed or (), chosen):
         name = tuple(fold(chosen).split())
         for side in (1, -1):
             if all(tuple(map(fold, heading[::side][: len(name)])) == name[::side] for heading in words):
@@ -45,7 +47,7 @@ def split_units(headings: Sequence[str], chosen: str | None, known: Collection[s
     cuts = [(length, side) for side in (1, -1) for length in range(_shared(words, side), -1, -1)]
     # Facilities often end alike ('Health Centre'), so an ending is cut only if that gives known names.
     splits = [_cut(words, length, side) for length, side in cuts]
-    return max(splits, key=lambda split: (sum(fold(unit) in known for _, unit in split), _are_names(split)))
+    return max(splits, key=lambda split: (_recognised(split, known), _are_names(split)))
 
 
 def _cut(words: Sequence[tuple[str, ...]], length: int, side: int) -> list[Split]:
@@ -64,29 +66,32 @@ def _are_names(split: Sequence[Split]) -> bool:
     return all(len(unit) > 1 and not unit.isdigit() for _, unit in split)
 
 
-def _crossed(words: Sequence[tuple[str, ...]], known: Collection[str]) -> list[Split] | None:
+def _crossed(
+    words: Sequence[tuple[str, ...]], chosen: str | None, known: Collection[str]
+) -> list[Split] | None:
     """Several elements, each with the same units, apart from any empty columns that were hidden."""
-    best, best_score = None, (0, 0.6)
+    options = []
     for seed in (words[0], words[-1]):
-        for length in range(1, len(seed)):
-            pairs = _pairs(words, seed[:length])
-            if pairs is None:
-                continue
-            sizes = [len(set(side)) for side in zip(*pairs, strict=True)]
-            density = len(set(pairs)) / (sizes[0] * sizes[1])
-            for split in (pairs, [(second, first) for first, second in pairs])[
-                :: 1 if sizes[0] <= sizes[1] else -1
-            ]:
-                score = sum(fold(unit) in known for _, unit in split), density
-                if (
-                    min(sizes) > 1
-                    and density > 0.6
-                    and _are_names(split)
-                    and _are_names(pairs)
-                    and score > best_score
-                ):
-                    best, best_score = split, score
-    return best
+        for pairs in filter(None, (_pairs(words, seed[:length]) for length in range(1, len(seed)))):
+            firsts, seconds = (len(set(side)) for side in zip(*pairs, strict=True))
+            density = len(set(pairs)) / (firsts * seconds)
+            if min(firsts, seconds) > 1 and density > _DENSE and _are_names(pairs):
+                turned = [(second, first) for first, second in pairs]
+                options += [(pairs, density, firsts <= seconds), (turned, density, firsts > seconds)]
+
+    def merit(option: tuple[list[Split], float, bool]) -> tuple[bool, int, float, bool]:
+        split, density, more_units = option
+        return _has_element(split, chosen), _recognised(split, known), density, more_units
+
+    return max(options, key=merit)[0] if options else None
+
+
+def _has_element(split: Sequence[Split], chosen: str | None) -> bool:
+    return chosen is not None and any(fold(element) == fold(chosen) for element, _ in split)
+
+
+def _recognised(split: Sequence[Split], known: Collection[str]) -> int:
+    return sum(fold(unit) in known for _, unit in split) if known else 0
 
 
 def _pairs(words: Sequence[tuple[str, ...]], start: tuple[str, ...]) -> list[Split] | None:

@@ -1,5 +1,6 @@
 """CSV and its relatives, as a grid of text."""
 
+import codecs
 import csv
 import io
 import re
@@ -18,28 +19,43 @@ from undue.files.numbers import Text, looks_numeric
 
 DELIMITERS = {"tab": "\t", "semicolon": ";", "pipe": "|", "comma": ","}  # rarest in ordinary text first
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_BLOCK = 2**20
+_SAVE_AS = "Save it as 'CSV UTF-8'."
 _QUOTED = r'"(?:[^"]|"")*+"'
 
 
-def as_utf8(data: bytes) -> bytes:
-    if data.isascii():
+def as_utf8(data: memoryview) -> memoryview:
+    sample = _first_accented_block(data)
+    if not sample:
         return data
     # Text is seldom valid UTF-8 by accident, so validity decides, in that order, and not how tidy it looks.
     matches = charset_normalizer.from_bytes(
-        data, cp_isolation=_ENCODINGS, threshold=10, preemptive_behaviour=False
+        sample, cp_isolation=_ENCODINGS, threshold=10, preemptive_behaviour=False
     )
     if not matches:
-        raise InputError("it is not a table in UTF-8, UTF-16 or Windows-1252. Save it as 'CSV UTF-8'.")
-    match = min(matches, key=lambda match: _ENCODINGS.index(match.encoding))
-    return (data if match.encoding == "utf_8" else str(match).encode()).removeprefix(b"\xef\xbb\xbf")
+        raise InputError(f"it is not a table in UTF-8, UTF-16 or Windows-1252. {_SAVE_AS}")
+    encoding = min((match.encoding for match in matches), key=_ENCODINGS.index)
+    if encoding != "utf_8":
+        data = memoryview(str(data, encoding).encode())
+    return data[3:] if bytes(data[:3]) == codecs.BOM_UTF8 else data
 
 
-def read_delimited(data: bytes, delimiter: str | None, header_row: int | None) -> Grid:
+def _first_accented_block(data: memoryview) -> bytes:
+    """ASCII says nothing of the encoding, and a large file need not be studied whole."""
+    for start in range(0, len(data), _BLOCK):
+        if np.frombuffer(data[start : start + _BLOCK], np.uint8).max() > 127:
+            # Ending on an even count, before two low bytes, splits no character in UTF-8 or UTF-16.
+            whole = re.compile(rb"(?s)(?:..)*?(?=[\0-\x7f]{2})").match(data, start + _BLOCK)
+            return bytes(data[start : whole.end() if whole else len(data)])
+    return b""
+
+
+def read_delimited(data: memoryview, delimiter: str | None, header_row: int | None) -> Grid:
     """`data` is UTF-8."""
     lines = list(islice(_lines(data), HEAD_ROWS + (header_row or 0)))
     head = "".join(lines)
     if head.count("\0") > len(head) / 4:
-        raise InputError("it is not text, or is UTF-16 without a byte-order mark. Save it as 'CSV UTF-8'.")
+        raise InputError(f"it is not text, or is UTF-16 without a byte-order mark. {_SAVE_AS}")
     delimiter = delimiter or _sniff("".join(lines[(header_row or 1) - 1 :]))
     records = list(_records(iter(lines), delimiter, strict=False))
     notes: list[str] = []
@@ -58,15 +74,17 @@ def read_delimited(data: bytes, delimiter: str | None, header_row: int | None) -
     return Grid(names, columns or _irregular(data, above, delimiter, names), delimiter, notes)
 
 
-def _lines(data: bytes) -> Iterator[str]:
-    return io.TextIOWrapper(io.BytesIO(data), "utf-8", newline="")
+def _lines(data: memoryview) -> Iterator[str]:
+    return io.TextIOWrapper(pa.BufferReader(data), "utf-8", newline="")
 
 
 def _sniff(head: str) -> str:
     marks = "".join(DELIMITERS.values())
     bare = re.sub(rf"(?<![^{marks}\r\n ]){_QUOTED}|[^{marks}\r\n\"]+|\"", "", head).splitlines()
     usual = median([len(line) for line in bare if line] or [0])
-    sample = "\n".join(line for line in bare if 2 * len(line) > usual)  # without titles and footnotes
+    sample = "\n".join(
+        line for line in bare if line and 2 * len(line) >= usual
+    )  # without titles and footnotes
     present = [mark for mark in marks if mark in sample]
     if len(present) < 2:
         return present[0] if present else ","
@@ -95,12 +113,12 @@ def _records(lines: Iterator[str], delimiter: str, strict: bool) -> Iterator[tup
         ) from None
 
 
-def _regular(data: bytes, start: int, delimiter: str, width: int, from_r: bool) -> list[Text] | None:
+def _regular(data: memoryview, start: int, delimiter: str, width: int, from_r: bool) -> list[Text] | None:
     """The columns of a file with one full row on each line, or None for any other file."""
     names = [str(at) for at in range(width)]
     try:
         table = pyarrow.csv.read_csv(
-            pa.BufferReader(pa.py_buffer(data)[start:]),
+            pa.BufferReader(data[start:]),
             pyarrow.csv.ReadOptions(column_names=names, block_size=2**22),
             pyarrow.csv.ParseOptions(delimiter=delimiter, ignore_empty_lines=False),
             pyarrow.csv.ConvertOptions(
@@ -108,13 +126,12 @@ def _regular(data: bytes, start: int, delimiter: str, width: int, from_r: bool) 
                 null_values=["", "NA"] if from_r else [""],
                 strings_can_be_null=True,
                 quoted_strings_can_be_null=not from_r,
-                check_utf8=False,
             ),
         )
     except pa.ArrowInvalid:
         return None
     # Arrow lets an unclosed quotation mark swallow the rows after it.
-    if b'"' in data and any(_has_line_break(chunk) for column in table.columns for chunk in column.chunks):
+    if any(_has_line_break(chunk) for column in table.columns for chunk in column.chunks):
         return None
     return table.columns
 
@@ -124,7 +141,7 @@ def _has_line_break(chunk: pa.Array) -> bool:
     return bool(characters.min(initial=255) <= ord("\r") and np.isin(characters, list(b"\r\n")).any())
 
 
-def _irregular(data: bytes, above: int, delimiter: str, names: list[str]) -> list[Text]:
+def _irregular(data: memoryview, above: int, delimiter: str, names: list[str]) -> list[Text]:
     """Accept blank lines, footnotes and spare separators; refuse a row whose cells may have shifted."""
     width = len(names)
     named = max(at for at, name in enumerate(names, 1) if name.strip())

@@ -11,8 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from undue.errors import InputError, counted
+from undue.files.column_types import type_columns
 from undue.files.names import fold, tidy, unaccented
-from undue.files.numbers import MISSING, Mask, Spellings, Text, looks_numeric, type_columns
+from undue.files.numbers import MISSING, Mask, Spellings, Text, looks_numeric
 from undue.files.periods import year_of
 
 HEAD_ROWS = 100  # the column names are looked for in this many rows

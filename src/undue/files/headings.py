@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterable
 import pandas as pd
 
 from undue.files.names import keyword
+from undue.files.tables import find_column
 
 UNIT_ID = ("organisationunitid", "orgunitid", "orgunituid")
 UNIT_CODE = ("organisationunitcode", "orgunitcode")
@@ -17,7 +18,8 @@ UNIT = (
     *("unidadesanitaria", "formationsanitaire", "location", "site", "clinic"),
 )
 DHIS2_PERIOD = ("periodid", "periodcode", "periodname", "periodorganisationunit")
-PERIOD = (*DHIS2_PERIOD, "period", "pe", "timeperiod", "yearmonth", "periodo", "periode", "date", "time")
+PERIOD = (*DHIS2_PERIOD, "period", "pe", "timeperiod", "yearmonth", "periodo", "periode")
+DATE = ("date", "time")
 YEAR = ("year", "ano", "annee", "yr")
 WITHIN_YEAR = ("month", "mes", "mois", "week", "epiweek", "semana", "semaine")
 ELEMENT = ("dataname", "dataelementname", "dataelement", "data", "dx", "datacode", "dataid")
@@ -31,9 +33,9 @@ POINT = ("coordinates", "geometry")
 
 def usual(frame: pd.DataFrame, headings: Iterable[str]) -> Hashable | None:
     """The column with the first of `headings` that the table has and has filled in."""
-    labels = {keyword(label): label for label in reversed(frame.columns)}
-    found = (labels[heading] for heading in headings if heading in labels)
-    return next((label for label in found if frame[label].notna().to_numpy().any()), None)
+    labels = {keyword(label): label for label in reversed(frame.columns.tolist())}
+    found = (find_column(frame, labels[heading]) for heading in headings if heading in labels)
+    return next((label for label in found if frame[label].notna().any()), None)
 
 
 def usual_time(frame: pd.DataFrame) -> list[Hashable]:
@@ -43,4 +45,4 @@ def usual_time(frame: pd.DataFrame) -> list[Hashable]:
         longest = max(len(str(value).removesuffix(".0")) for value in frame[within].dropna()[:100])
         if longest <= 3 or str(frame[within].dropna().iloc[0]).rstrip(".").isalpha():
             return [year, within]
-    return [label for label in (period, within, year) if label is not None][:1]
+    return [label for label in (period, within, usual(frame, DATE), year) if label is not None][:1]

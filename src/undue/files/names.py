@@ -8,7 +8,10 @@ _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff"))
 
 def tidy(name: object) -> str:
     """A name without stray spaces."""
-    return " ".join(unicodedata.normalize("NFC", str(name)).translate(_INVISIBLE).split())
+    text = str(name)
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", text).translate(_INVISIBLE)
+    return " ".join(text.split())
 
 
 def fold(name: object) -> str:
@@ -18,7 +21,10 @@ def fold(name: object) -> str:
 
 def unaccented(name: object) -> str:
     """`fold`, without accents."""
-    return "".join(c for c in unicodedata.normalize("NFKD", fold(name)) if not unicodedata.combining(c))
+    text = fold(name)
+    if text.isascii():
+        return text
+    return "".join(c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
 
 
 def keyword(name: object) -> str:

@@ -184,10 +184,6 @@ class _Cells:
 
 
 def _spelling(value: object) -> str:
-    if isinstance(value, pd.Period):
-        if value.freqstr == "M":
-            return str(value)
-        value = value.start_time + timedelta(3) if value.freqstr.startswith("W") else value
     if isinstance(value, float | np.floating) and float(value).is_integer():
         value = int(value)
     return _CLOCK.sub("", unaccented(str(value)[:100]))
@@ -207,6 +203,8 @@ def _stamp(text: str, order: str) -> _Stamp:
             "is a period longer than a month. Use monthly or weekly reports; "
             "if the month has a column of its own, give --time twice."
         )
+    if text in _MONTHS or re.fullmatch(r"[0-9]{1,2}", text):
+        raise _NotAPeriod("has no year. If the year has a column of its own, give --time twice.")
     try:
         stamp = _week(text) or _month_or_day(text, order)
     except (ValueError, OverflowError):

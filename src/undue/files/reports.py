@@ -75,6 +75,11 @@ def load_reports(
     long.table = select_rows(long.table, [text for text in conditions if text not in early])
 
     columns = {"unit": long.table[long.unit], "cases": _cases(long, cases)}
+    if not long.elements and None in (unit, time, cases):
+        notes.append(
+            f"The columns used are {long.unit!r} for units, {_choices(long.time)} for periods and "
+            f"{columns['cases'].name!r} for counts."
+        )
     codes, names = _unit_codes(columns["unit"])
     periods = parse_periods(*(long.table[label] for label in long.time), date_order=date_order, units=codes)
     if (merged := _merge_spellings(codes, names, periods, notes)) is not None:

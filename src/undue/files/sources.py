@@ -4,10 +4,11 @@ import bz2
 import gzip
 import io
 import lzma
+import mmap
 import os
+import re
 import sys
 import zipfile
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
@@ -22,11 +23,12 @@ Location = str | os.PathLike[str]
 
 MAX_UNPACKED_BYTES = 2 * 10**9
 _BLOCK = 2**26
+_MAPPED_BYTES = 2**24
 _STREAMS: dict[bytes, Callable[[io.BytesIO], Any]] = {
     b"\x1f\x8b": gzip.open,
-    **{b"BZh%d1AY&SY" % level: bz2.open for level in range(1, 10)},
+    rb"BZh\d1AY&SY": bz2.open,
     b"\xfd7zXZ": lzma.open,
-    b"\x28\xb5\x2f\xfd": lambda packed: pa.input_stream(packed, compression="zstd"),
+    rb"\x28\xb5\x2f\xfd": lambda packed: pa.input_stream(packed, compression="zstd"),
 }
 _WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
 
@@ -42,6 +44,11 @@ def reading(source: Location) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"Cannot read {describe(source)}: {error}") from error
+    except UnicodeDecodeError as error:
+        raise InputError(
+            f"Cannot read {describe(source)}: its text changes encoding part of the way through, as when "
+            "two files are joined. Save each as 'CSV UTF-8' first."
+        ) from error
 
 
 @contextmanager
@@ -71,25 +78,25 @@ def existing_file(source: Location) -> Path:
     raise InputError(f"There is no file {describe(source)}. Check its name and folder.")
 
 
-def read_bytes(source: Location) -> bytes:
+def read_bytes(source: Location) -> memoryview:
     if source == "-":
         if sys.stdin is None or sys.stdin.isatty():
             raise InputError("'-' reads standard input, and nothing is piped in. Name a file instead.")
-        return sys.stdin.buffer.read()
+        return memoryview(sys.stdin.buffer.read())
     try:
-        return existing_file(source).read_bytes()
+        with existing_file(source).open("rb") as file:
+            # Copying a large file into memory would take a third as long as parsing it.
+            large = os.fstat(file.fileno()).st_size > _MAPPED_BYTES
+            return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if large else file.read())
     except OSError as error:
         raise InputError(f"Cannot read {describe(source)}: {error.strerror}.") from error
 
 
-def unpacked(data: bytes) -> bytes:
+def unpacked(data: memoryview) -> memoryview:
     """The content of a compressed file, known by its first bytes; any other file as it is."""
-    for magic, opener in _STREAMS.items():
-        if data.startswith(magic):
-            try:
-                return _inflate(lambda opener=opener: opener(io.BytesIO(data)))  # type: ignore[misc]
-            except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
-                raise InputError(f"it is cut short or damaged ({error}). Download it again.") from error
+    if opener := next((opener for magic, opener in _STREAMS.items() if re.match(magic, data)), None):
+        with decoding("compressed file"):
+            return memoryview(_inflate(lambda: opener(io.BytesIO(data))))
     if not is_zip(data):
         return data
     with decoding("ZIP archive"), zipfile.ZipFile(io.BytesIO(data)) as archive:
@@ -97,14 +104,12 @@ def unpacked(data: bytes) -> bytes:
         if _WORKBOOK_PARTS.intersection(names):
             return data
         if len(names) != 1:
-            raise InputError(
-                f"the archive holds {len(names)} files ({listing(names)}). Unpack it and name one."
-            )
-        return archive.read(names[0])
+            raise InputError(f"it holds {len(names)} files ({listing(names)}). Unpack it and name one.")
+        return memoryview(archive.read(names[0]))
 
 
-def is_zip(data: bytes) -> bool:
-    return data.startswith((b"PK\x03\x04", b"PK\x05\x06"))
+def is_zip(data: bytes | memoryview) -> bool:
+    return data[:4] in (b"PK\x03\x04", b"PK\x05\x06")
 
 
 def members(archive: zipfile.ZipFile) -> list[str]:

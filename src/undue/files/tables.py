@@ -14,13 +14,13 @@ from undue.files.delimited import DELIMITERS, as_utf8, read_delimited
 from undue.files.dhis2_json import read_json
 from undue.files.grid import to_frame
 from undue.files.names import fold
-from undue.files.numbers import cell_text, is_number_column, read_numbers
+from undue.files.numbers import cell_text, is_mixed, is_number_column, read_numbers
 from undue.files.sources import Location, is_zip, read_bytes, reading, unpacked
 from undue.files.typed_formats import read_parquet, read_spss, read_stata
 from undue.files.workbooks import read_workbook
 
 _TYPED = {
-    rb"PAR1[\x00-\x1f]": read_parquet,
+    rb"PAR1\x15": read_parquet,
     rb"<stata_dta>|[\x66-\x73][\x01\x02]\x01": read_stata,
     rb"\$FL[23]": read_spss,
 }
@@ -59,14 +59,14 @@ def read_table(
         for magic, problem in _NOT_TABLES.items():
             if re.match(magic, data):
                 raise InputError(problem)
-        if is_zip(data) or data.startswith(_OLD_EXCEL):
+        if is_zip(data) or data[:4] == _OLD_EXCEL:
             frame = to_frame(read_workbook(data, sheet, header_row), decimal)
         elif sheet is not None:
             raise InputError("it is not a workbook, so it has no sheets. Leave out --sheet.")
         elif reader := next((reader for magic, reader in _TYPED.items() if re.match(magic, data)), None):
-            frame = reader(data)
+            frame = reader(bytes(data))
         elif re.match(rb'\s*(\{\s*["}]|\[\s*[{\[\]])', data := as_utf8(data)):
-            frame = to_frame(read_json(data), "point")
+            frame = to_frame(read_json(bytes(data)), "point")
         else:
             frame = to_frame(read_delimited(data, delimiter, header_row), decimal)
     frame.index = pd.RangeIndex(1, len(frame) + 1)
@@ -140,9 +140,11 @@ def typed_column(frame: pd.DataFrame, name: Hashable) -> pd.Series:
     if column.dtype.kind not in "OU" or isinstance(column.dtype, pd.CategoricalDtype):
         return column
     if column.name not in frame.attrs.get("unread", {}):
+        if mixed := is_mixed(column):
+            column = column.map(cell_text, na_action="ignore")
         counts = column.value_counts()
         # In Python, astype(str) is a usual way to make categories of whole numbers.
-        labels = all(isinstance(value, str) and value.isdigit() for value in counts.index)
+        labels = not mixed and all(isinstance(value, str) and value.isdigit() for value in counts.index)
         if labels or not is_number_column(counts.index, counts):
             return column
     try:

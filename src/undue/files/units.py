@@ -206,7 +206,8 @@ class _Join:
         reports = self.target.periods
         codes, distinct = pd.factorize(table[time[0]])
         years = [year_of(value) for value in distinct]
-        if len(time) == 1 and len(set(years)) == len(years) and None not in years and (codes >= 0).all():
+        yearly = len(set(years)) == len(years) if lasting else years == distinct.tolist()
+        if len(time) == 1 and yearly and None not in years and (codes >= 0).all():
             return np.array(years)[codes], reports.years
         periods = parse_periods(*(table[label] for label in time), date_order=self.target.date_order)
         if periods.frequency == reports.frequency:

@@ -15,13 +15,13 @@ from undue.files.sources import decoding, is_zip, members
 MAX_SHEET_CELLS = 100_000_000
 
 
-def read_workbook(data: bytes, sheet: str | int | None, header_row: int | None) -> Grid:
+def read_workbook(data: memoryview, sheet: str | int | None, header_row: int | None) -> Grid:
     notes: list[str] = []
     with decoding("workbook"):
         if is_zip(data):
             _check_extent(data)
         chosen = _choose(CalamineWorkbook.from_filelike(io.BytesIO(data)), sheet, notes)
-        cells = chosen.to_python(skip_empty_area=False) if chosen.height else []
+        cells = chosen.to_python(skip_empty_area=False, preserve_errors=True) if chosen.height else []
         merged = chosen.merged_cell_ranges or []
     rows = [[cell_text(cell) for cell in row] for row in cells]
     header = find_header(rows[: HEAD_ROWS + (header_row or 0)], header_row, notes)
@@ -42,9 +42,9 @@ def _choose(book: CalamineWorkbook, sheet: str | int | None, notes: list[str]) -
         known = {str(number): name for number, name in enumerate(names, 1)} | {fold(n): n for n in names}
         if fold(sheet) not in known:
             raise unknown("sheet", sheet, names)
-        return book.get_sheet_by_name(known[fold(sheet)])
+        return book.get_sheet_by_name(known[fold(sheet)], load_merged_cells=True)
     visible = [about.name for about in worksheets if about.visible == SheetVisibleEnum.Visible]
-    used = [page for page in map(book.get_sheet_by_name, visible) if page.height]
+    used = [page for name in visible if (page := book.get_sheet_by_name(name, load_merged_cells=True)).height]
     tables = [page for page in used if page.height > 1 and page.width > 1] or used
     if not tables:
         raise InputError("it is empty. Save or download it again.")
@@ -56,7 +56,7 @@ def _choose(book: CalamineWorkbook, sheet: str | int | None, notes: list[str]) -
     return tables[0]
 
 
-def _check_extent(data: bytes) -> None:
+def _check_extent(data: memoryview) -> None:
     """A sheet is loaded as a full rectangle, so one stray cell in a far corner would exhaust memory."""
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         for name in members(archive):

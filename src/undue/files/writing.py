@@ -21,6 +21,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from undue.errors import InputError
+from undue.files.numbers import is_mixed
 from undue.files.sources import Location
 
 Content: TypeAlias = pd.DataFrame | Mapping[str, Any] | str | bytes
@@ -165,12 +166,12 @@ def _write_csv(file: BinaryIO, table: pd.DataFrame) -> None:
 
 
 def _arrow_column(column: pd.Series) -> pa.Array:
-    """Numbers and truth values as they are; anything else as a dictionary of quoted text."""
-    if column.dtype.kind in "biuf":
+    """Numbers as they are; anything else as a dictionary of quoted text."""
+    if column.dtype.kind in "iuf":
         values = pa.array(column, from_pandas=True)
         return values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
-    codes, levels = pd.factorize(column)
-    text = pa.array(levels.to_flat_index().astype(str).to_numpy(object), pa.large_string())
+    codes, levels = pd.factorize(column.map(str, na_action="ignore") if is_mixed(column) else column)
+    text = pa.array(levels.astype(str).to_numpy(object), pa.large_string())
     return pa.DictionaryArray.from_arrays(pa.array(codes, mask=codes < 0), _quoted(text))
 
 
