@@ -127,8 +127,8 @@ def deliver(
     more: Mapping[str, Any] | None = None,
 ) -> None:
     """Write the results and `more` files, then print the verdict."""
+    from undue.display import as_text
     from undue.files.writing import to_json, write_results
-    from undue.show.screen_text import screen_verdict
 
     if out is not None:
         files: dict[str, Any] = {
@@ -138,4 +138,9 @@ def deliver(
             **(more or {}),
         }
         write_results(out, files, inputs)
-    typer.echo(to_json(result.summary()) if json else screen_verdict(result, out))
+    closing = (
+        "Add --out DIR for the full review list and every table."
+        if out is None
+        else f"The results are in {out}. Start with review.csv."
+    )
+    typer.echo(to_json(result.summary()) if json else as_text([*result.blocks(), closing]))

@@ -31,8 +31,8 @@ def refit_in_turn(regression: Regression, keep: Sequence[Bools]) -> Floats:
     With k free, the last mask should keep the least dispersed rows: the Poisson limit is tried there.
     """
     found = np.full((regression.models, len(keep), regression.shape[1]), np.nan)
-    with regression._working():
-        for batch, scales in zip(regression.batches, regression._scales, strict=True):
+    with regression.working():
+        for batch, scales in zip(regression.batches, regression.scales, strict=True):
             places = np.arange(regression.shape[0])[None] if batch.positions is None else batch.positions
             masks = partial(_masks_at, keep, places)
             found[batch.models] = _refit_batch(scales.fit.solution, masks, len(keep))

@@ -44,13 +44,14 @@ def build_panel(data: Any, *, blank: str = "missing", **reading: Any) -> Panel:
     }
     if "quality" in roles:
         by_unit["quality"] = np.fmax.reduce(layout.grid(layout.numbers(roles["quality"])), axis=1)
+    cases = _counts(layout, roles["cases"], blank, notes)
     return Panel(
         layout.units,
         layout.calendar,
-        _counts(layout, roles["cases"], blank, notes),
+        cases,
         cell,
         reports.table.index,
-        population=_population(layout, roles["population"], notes) if "population" in roles else None,
+        population=_population(layout, roles["population"], cases, notes) if "population" in roles else None,
         covariates={name: layout.grid(layout.numbers(name)) for name in covariates},
         temperature=roles.get("temperature"),
         rainfall=roles.get("rainfall"),
@@ -158,7 +159,7 @@ def _counts(layout: _Layout, column: Any, blank: str, notes: list[str]) -> Float
     return layout.grid(np.nan_to_num(whole) if blank == "zero" else whole)
 
 
-def _population(layout: _Layout, column: Any, notes: list[str]) -> Floats | None:
+def _population(layout: _Layout, column: Any, cases: Floats, notes: list[str]) -> Floats | None:
     values = layout.numbers(column)
     layout.refuse(values <= 0, column, "zero or negative", "Give the population, or leave it blank.")
     grid = layout.grid(values)
@@ -166,11 +167,11 @@ def _population(layout: _Layout, column: Any, notes: list[str]) -> Floats | None
     if without.all():
         notes.append(f"{column!r} is blank for every unit, so the models have no population.")
         return None
-    if without.any():
-        # Any constant gives a unit's own model the same fitted values; a typical one suits a pooled model.
-        grid[without] = typical = np.median(np.nanmean(grid[~without], axis=1))
+    # Any constant gives a unit's own model the same fitted values; a typical one suits a pooled model.
+    grid[without] = typical = np.median(np.nanmean(grid[~without], axis=1))
+    if (reporting := without & ~np.isnan(cases).all(axis=1)).any():
         notes.append(
-            f"There is no population for {layout.some(without)}. The median of the others, {typical:,.0f}, "
-            "stands in, which changes only the intercept of a unit's own model."
+            f"The median population, {typical:,.0f}, stands in for {layout.some(reporting)}. "
+            "That affects pooled fits, but no unit's own flags."
         )
     return grid

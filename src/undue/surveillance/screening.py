@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from undue.display import Block, Displayed
 from undue.errors import InputError, unknown
 from undue.surveillance.generating import GeneratingFunction, ScoreLaw, critical_values
 from undue.surveillance.influence import FORMS, MEASURES
@@ -17,13 +18,14 @@ from undue.surveillance.panel import Bools, Floats, Panel
 from undue.surveillance.review import review_list
 from undue.surveillance.settings import Settings
 from undue.surveillance.suspicion import Suspicion
+from undue.surveillance.verdict import verdict
 
 EXCLUDED = "excluded"
 _NOTHING_KNOWN = {"b": False, "f": np.nan, "O": "", "U": ""}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Screening:
+class Screening(Displayed):
     """Every table is a fresh pandas DataFrame; those with a row for each report are on the input's index."""
 
     panel: Panel
@@ -153,6 +155,9 @@ class Screening:
             "settings": asdict(self.settings),
             "notes": list(self.notes),
         }
+
+    def blocks(self) -> Iterable[Block]:
+        return verdict(self.summary(), self.review())
 
     def _keys(self) -> dict[str, Any]:
         return {

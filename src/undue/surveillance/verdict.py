@@ -1,18 +1,19 @@
-"""The terminal's verdict on a screening."""
+"""A screening's findings in a few sentences and tables."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import pandas as pd
+
+from undue.display import Block, Table
 from undue.errors import counted
-from undue.terminal import number, paragraph, table
-
-if TYPE_CHECKING:
-    from undue.surveillance.screening import Screening
+from undue.terminal import number
 
 SHOWN = 5
+LONGEST_NOTE = 200
 SIMULATED = "SIMULATED DATA: no facility or count here is real."
 STATUS_WORDS = {
     "missing": "blank",
@@ -20,25 +21,23 @@ STATUS_WORDS = {
     "missing_predictor": "with a predictor missing",
     "too_short": "in units that are too short",
     "all_zero": "in units with no cases",
+    "separated": "whose zero is fitted exactly",
+    "leverage_one": "with a coefficient to themselves",
+    "no_refit": "without which the model has no fit",
     "excluded": "excluded",
 }
 
 
-def screen_verdict(result: Screening, out: str | None = None) -> str:
-    summary = result.summary()
-    parts = [
-        *([SIMULATED] if result.simulated else []),
-        paragraph(coverage(summary)),
-        "\n".join(_suspects(result, summary)),
-        "\n".join(_influence(summary)),
-        "\n".join(paragraph(note, "Note: ") for note in result.notes),
-        paragraph(
-            "Add --out DIR for the full review list and every table."
-            if out is None
-            else f"The results are in {out}. Start with review.csv."
-        ),
-    ]
-    return "\n\n".join(part for part in parts if part)
+def verdict(summary: dict[str, Any], review: pd.DataFrame) -> Iterator[Block]:
+    if summary["simulated"]:
+        yield SIMULATED
+    yield coverage(summary)
+    yield from _suspects(summary, review)
+    yield from _influence(summary)
+    for note in summary["notes"]:
+        # A list of names can be any length, but a remedy must be whole to be of use.
+        room = LONGEST_NOTE * (4 if " --" in note else 1)
+        yield f"Note: {note if len(note) <= room else note[:room] + '... (in full in the summary)'}"
 
 
 def coverage(summary: dict[str, Any]) -> str:
@@ -70,9 +69,9 @@ def forecast_finding(summary: dict[str, Any]) -> str:
     )
 
 
-def _suspects(result: Screening, summary: dict[str, Any]) -> Iterator[str]:
-    found, review, since = summary["suspicion"], result.review(), result.settings.since
-    yield paragraph(
+def _suspects(summary: dict[str, Any], review: pd.DataFrame) -> Iterator[Block]:
+    found, since = summary["suspicion"], summary["settings"]["since"]
+    yield (
         f"{found['flagged']:,} of {counted(found['reports'], 'report')} look suspect; about "
         f"{found['false_alarm_rate']:.0%} would by chance."
         + ("" if since is None else f" {len(review):,} of them are from {since} on.")
@@ -83,14 +82,14 @@ def _suspects(result: Screening, summary: dict[str, Any]) -> Iterator[str]:
             (row.unit, row.period, f"{row.reported:,.0f}", number(row.expected, 2), row.why)
             for row in review[:SHOWN].itertuples()
         ]
-        yield table(("unit", "period", "reported", "expected", "why"), lines, left=(0, 1, 4))
+        yield Table(("unit", "period", "reported", "expected", "why"), lines, left=(0, 1, 4))
 
 
-def _influence(summary: dict[str, Any]) -> Iterator[str]:
+def _influence(summary: dict[str, Any]) -> Iterator[Block]:
     if not summary["n"]:
         yield "No model could be fitted, so influence is not measured."
         return
-    yield paragraph(f"{forecast_finding(summary)} An influential report is not necessarily wrong.")
+    yield f"{forecast_finding(summary)} An influential report is not necessarily wrong."
     lines = [
         (
             rule["rule"],
@@ -102,7 +101,7 @@ def _influence(summary: dict[str, Any]) -> Iterator[str]:
         )
         for rule in summary["rules"]
     ]
-    yield table(("rule", "influential", "error if kept", "if left out", "change", "s.e."), lines)
+    yield Table(("rule", "influential", "error if kept", "if left out", "change", "s.e."), lines)
     overall = summary["regions"][-1]
     if overall["flagged"]:
         sentences = [
@@ -115,7 +114,7 @@ def _influence(summary: dict[str, Any]) -> Iterator[str]:
             for rule in summary["quality"]
             if rule["rule"] == "generalised"
         ]
-        yield paragraph(" ".join(sentences))
+        yield " ".join(sentences)
 
 
 def _error(value: float) -> str:

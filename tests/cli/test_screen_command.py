@@ -1,0 +1,105 @@
+"""`undue screen` and `undue demo`."""
+
+import contextlib
+import io
+import json
+import shlex
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import undue
+from undue.cli import main
+from undue.surveillance.simulate import COLUMNS, simulate
+
+FLAGS = [word for role, column in COLUMNS.items() for word in (f"--{role}", column)]
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("demo") / "my output"
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        assert main(["demo", "--out", str(folder)]) == 0
+    return folder, printed.getvalue()
+
+
+@pytest.fixture
+def reports(tmp_path):
+    table = simulate(4, 30, errors=0.1).table
+    table.to_csv(tmp_path / "reports.csv", index=False)
+    return tmp_path / "reports.csv"
+
+
+def test_the_demo_is_labelled_simulated(demo):
+    folder, printed = demo
+    assert printed.startswith("SIMULATED")
+    assert json.loads((folder / "summary.json").read_text())["simulated"] is True
+    assert list(pd.read_csv(folder / "rows.csv")["row"]) == list(range(1, 47 * 120 + 1))
+
+
+def test_the_command_that_the_demo_prints_gives_the_demos_results(demo, tmp_path, monkeypatch):
+    folder, printed = demo
+    monkeypatch.chdir(tmp_path)
+    assert main(shlex.split(printed.splitlines()[-1])[1:]) == 0
+    for name in "rows.csv", "review.csv", "thresholds.csv":
+        pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "results" / name), pd.read_csv(folder / name))
+
+
+def test_the_demo_spares_a_template_that_was_filled_in(tmp_path, capsys):
+    (tmp_path / "simulated.csv").write_text("facility,month,cases\nOur clinic,2024-01,7\n")
+    assert main(["demo", "--out", str(tmp_path)]) == 2
+    assert "not simulated" in capsys.readouterr().err
+    assert "Our clinic" in (tmp_path / "simulated.csv").read_text()
+
+
+def test_flags_reach_the_python_options(reports, capsys):
+    options = {"difference": "always", "blank": "zero", "level": 0.1, "wet_season": "12-3", "seed": 4}
+    flags = [word for name, value in options.items() for word in (f"--{name.replace('_', '-')}", str(value))]
+    out = reports.parent / "out"
+    assert (
+        main(["screen", str(reports), *FLAGS, *flags, "--pooled", "--spatial", "--json", "--out", str(out)])
+        == 0
+    )
+    assert json.loads(capsys.readouterr().out) == json.loads((out / "summary.json").read_text())
+    expected = undue.screen(reports, **COLUMNS, **options, pooled=True, spatial=True)
+    columns = ["cooks_d", "critical_value", "spillover", "suspicion"]
+    np.testing.assert_allclose(pd.read_csv(out / "rows.csv")[columns], expected.rows()[columns])
+    np.testing.assert_allclose(pd.read_csv(out / "regions.csv")["wet_share"], expected.regions()["wet_share"])
+
+
+def test_since_limits_the_review_list_and_the_verdict_shows_its_top(reports, capsys):
+    out = reports.parent / "out"
+    assert main(["screen", str(reports), *FLAGS, "--since", "2013-01", "--out", str(out)]) == 0
+    review, rows = pd.read_csv(out / "review.csv"), pd.read_csv(out / "rows.csv")
+    assert (
+        0
+        < len(review)
+        == len(rows.query("flag_suspect and period >= '2013-01'"))
+        < rows["flag_suspect"].sum()
+    )
+    assert f"{review['unit'][0]}  {review['period'][0]}" in capsys.readouterr().out
+
+
+def test_a_units_name_stays_text(reports, capsys):
+    reports.write_text(reports.read_text().replace("Simulated", "=<b>\x1b[2J"))
+    assert main(["screen", str(reports), *FLAGS, "--out", str(reports.parent / "out")]) == 0
+    printed = capsys.readouterr().out
+    assert "=<b>" in printed
+    assert "\x1b" not in printed
+    assert pd.read_csv(reports.parent / "out" / "units.csv")["unit"].str.startswith("'=").all()
+    assert "<b>" not in undue.screen(reports, **COLUMNS)._repr_html_()
+
+
+def test_bad_input_exits_with_2_and_names_the_rows_of_the_file(reports, capsys):
+    lines = reports.read_text().splitlines()
+    reports.write_text("\n".join([*lines, lines[1]]))
+    assert main(["screen", str(reports), *FLAGS]) == 2
+    assert "Simulated 1 in 2012-01, rows 1, 121" in capsys.readouterr().err
+
+
+def test_the_input_is_never_overwritten(reports, capsys):
+    rows = reports.rename(reports.parent / "rows.csv")
+    before = rows.read_bytes()
+    assert main(["screen", str(rows), *FLAGS, "--out", str(rows.parent)]) == 2
+    assert rows.read_bytes() == before
