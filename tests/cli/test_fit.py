@@ -126,13 +126,13 @@ def test_verdicts_without_a_row_to_check(fit, tmp_path, y, words):
     [
         (["time ~ climbe"], "Did you mean 'climb'?"),
         (["time ~ dist^2"], "I(dist^2)"),
-        (["time ~ I(__import__('os').getcwd())"], "more than arithmetic"),
+        (["time ~ I(__import__('os').getcwd())"], "arithmetic on columns"),
         (["time ~ dist", "--family", "poison"], "Did you mean 'poisson'?"),
         (["time ~ dist", "--family", "poisson"], "time is not a whole number"),
         (["time ~ dist", "--k", "2"], "negbin"),
         (["time ~ dist", "--by", "rase"], "Did you mean 'race'?"),
         (["time ~ dist", "--weights", "race"], "Greenmantle"),
-        (["time ~ log(dist - 2)"], "infinite in row 33"),
+        (["time ~ log(dist - 2)"], "infinite in row 24"),
     ],
 )
 def test_bad_input_gets_a_message_and_status_2(fit, tmp_path, arguments, words):

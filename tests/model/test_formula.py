@@ -325,8 +325,18 @@ FORMULAS = st.one_of(
 )
 
 
+SUMS = st.recursive(
+    st.sampled_from(["x", "z", "g", "h", "-x", "1"]),
+    lambda inner: (
+        st.builds("{} {} {}".format, inner, st.sampled_from([*"+-*/:", "%in%"]), inner)
+        | st.builds("({}){}".format, inner, st.sampled_from(["", "^2", "^1"]))
+    ),
+    max_leaves=5,
+)
+
+
 @settings(max_examples=500)
-@given(FORMULAS, st.sampled_from([None, "h"]))
+@given(FORMULAS | SUMS.map("y ~ {}".format), st.sampled_from([None, "h"]))
 def test_any_text_gives_a_design_or_our_error(formula, by):
     try:
         built = design(formula, by=by)

@@ -11,7 +11,7 @@ from undue.files.tables import as_frame, numeric_column
 from undue.model.design import Design
 from undue.model.diagnostics import Diagnostics
 from undue.model.foreign.refit import diagnose_again
-from undue.model.formula.matrix import MOST_CELLS
+from undue.model.formula.limits import MOST_CELLS
 
 _FAMILIES = {
     "LinearRegression": ("gaussian", None),

@@ -158,7 +158,7 @@ def read_variable(tokens: Sequence[Token], frame: pd.DataFrame) -> Variable:
     try:
         tree = ast.parse(" ".join(python), mode="eval").body
     except (SyntaxError, RecursionError, MemoryError):  # the parser's ways of saying that it gives up
-        raise InputError(f"{label} is not a complete expression.") from None
+        raise InputError(f"{label} cannot be read as arithmetic on columns.") from None
     return Variable(_Reader(tokens, frame).read(tree), label)
 
 

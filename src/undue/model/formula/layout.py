@@ -15,10 +15,9 @@ from undue.errors import InputError, counted, listing, unknown
 from undue.model.formula.evaluation import Learned, Stretch, Table, learn_transforms
 from undue.model.formula.expressions import Column, Variable
 from undue.model.formula.faults import complete_rows
-from undue.model.formula.terms import MOST_COLUMNS, Formula, Term, term_label
+from undue.model.formula.limits import ID_SHARE, MOST_COLUMNS
+from undue.model.formula.terms import Formula, Term, term_label
 from undue.model.formula.values import Basis, Factor, level_name
-
-ID_SHARE = 0.9  # a factor with more levels than this share of the rows identifies rows
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,8 @@ from undue.model.formula.evaluation import Stretch, blaming
 from undue.model.formula.expressions import Call, Variable
 from undue.model.formula.faults import complete_rows
 from undue.model.formula.layout import Block, Layout
+from undue.model.formula.limits import MOST_CELLS
 from undue.model.formula.values import Basis, Codes, Factor, as_numbers, level_name, recoded
-
-MOST_CELLS = 1_250_000_000  # 10 GB of design, held at once
 
 
 def build_design(layout: Layout, rows: Stretch, family: Family) -> Design:

@@ -1,26 +1,15 @@
-"""The text of a formula as a response and a list of terms. This is the only module that calls formulaic.
-
-formulaic expands the operators between variables. It sees placeholders alone, so it evaluates nothing.
-"""
+"""The text of a formula as a response and a list of terms."""
 
 import re
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache, partial
-from math import prod
-from typing import Any
+from functools import lru_cache
 
 import pandas as pd
-from formulaic.errors import FormulaicError
-from formulaic.parser import DefaultFormulaParser, DefaultOperatorResolver
-from formulaic.parser.types import Operator
 
 from undue.errors import InputError
 from undue.model.formula.expressions import Call, Column, Token, Variable, read_variable, tokenize, written
-
-MOST_COLUMNS = 5_000
-MOST_CHARACTERS = 100_000
-_MOST_PRODUCTS = 200_000  # that one operator may form before repeats are dropped
+from undue.model.formula.limits import MOST_CHARACTERS, MOST_COLUMNS
 
 Term = tuple[Variable, ...]
 
@@ -88,14 +77,8 @@ def _read(text: str, frame: pd.DataFrame, reserved: Collection[Hashable]) -> For
         else:
             skeleton.append(placeholder(read_variable(piece, frame)))
     variables = list(places)
-    try:
-        terms = [tuple(variables[at] for at in term) for term in _expand(" ".join(skeleton))]
-    except _LonePowerError as error:
-        name, power = term_label(tuple(variables[at] for at in error.args[0])), error.args[1]
-        raise InputError(
-            f"^ crosses terms, so {name}^{power} would mean just {name}. "
-            f"For a power write I({name}^{power}), or poly({name}, {power}) for all powers up to it."
-        ) from None
+    expanded = _expand(" ".join(skeleton), tuple(variable.label for variable in variables))
+    terms = [tuple(variables[at] for at in term) for term in expanded]
 
     offsets = [term for term in terms if any(map(_is_offset, term))]
     if crossed := [term for term in offsets if len(term) > 1]:
@@ -178,57 +161,16 @@ _WELL_FORMED = re.compile(rf"(?:[-+] )?{_OPERAND}(?: (?:[-+*/:]|%in%) {_OPERAND}
 
 
 @lru_cache(maxsize=256)
-def _expand(skeleton: str) -> list[tuple[int, ...]]:
+def _expand(skeleton: str, labels: tuple[str, ...]) -> list[tuple[int, ...]]:
     """The terms of 'v0 * v1' as [(0,), (1,), (0, 1)]."""
     if not skeleton:
         return []
-    malformed = InputError(
-        "Each operator needs a term on both sides, and each two terms an operator between them."
-    )
     # formulaic reads some runs of signs, such as a - - b, as another formula instead of refusing them.
     if not _WELL_FORMED.fullmatch(" ".join(re.findall(r"[()]|[^\s()]+", skeleton))):
-        raise malformed
-    parser = DefaultFormulaParser(operator_resolver=_GuardedOperators(), include_intercept=False)
-    try:
-        return [_places(term) for term in parser.get_terms(skeleton).root]
-    except FormulaicError:
-        raise malformed from None
+        raise InputError("Each operator needs a term on both sides, and each two terms an operator between.")
+    # Importing formulaic is a quarter of a small job's time, and a plain sum has nothing to expand.
+    if not re.search("[-*/:^%]", skeleton):
+        return [(int(place),) for place in dict.fromkeys(re.findall(r"\d+", skeleton))]
+    from undue.model.formula.operators import expand
 
-
-def _places(term: Any) -> tuple[int, ...]:
-    return tuple(int(factor.expr[1:]) for factor in term.factors)
-
-
-class _LonePowerError(Exception):
-    """x^2, with the term's placeholders and the power."""
-
-
-class _GuardedOperators(DefaultOperatorResolver):  # type: ignore[misc]
-    @property
-    def operators(self) -> list[Operator]:
-        return [
-            Operator(
-                plain.symbol,
-                arity=2,
-                precedence=plain.precedence,
-                associativity=plain.associativity,
-                to_terms=partial(_cross, plain),
-            )
-            if plain.symbol in ("*", ":", "/", "in", "^", "**")
-            else plain
-            for plain in super().operators
-        ]
-
-
-def _cross(operator: Operator, left: Any, right: Any) -> Any:
-    sizes = [len(left), len(right)]
-    if not all(sizes):
-        raise InputError(f"Nothing is left on one side of {operator.symbol} once terms are subtracted.")
-    if operator.symbol in ("^", "**"):
-        power = int(str(next(iter(right))))
-        if len(left) == 1:
-            raise _LonePowerError(_places(next(iter(left))), power)
-        sizes = [len(left)] * power
-    if prod(sizes) > _MOST_PRODUCTS or len(terms := operator.to_terms(left, right)) > MOST_COLUMNS:
-        raise InputError(f"Its interactions are too many: a model may have {MOST_COLUMNS:,} columns.")
-    return terms
+    return expand(skeleton, labels)
