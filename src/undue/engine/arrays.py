@@ -58,7 +58,7 @@ def spans(length: int, most: int) -> Iterator[slice]:
 
 
 def pack(chosen: Bools) -> tuple[Ints, Ints, Bools]:
-    """Move each batch entry's chosen columns to the front: (B, m) -> entries, columns, and which are not padding."""
+    """Move each entry's chosen columns to the front: (B, m) -> entries, columns, and which are real."""
     counts = chosen.sum(axis=1)
     entries = np.flatnonzero(counts)
     columns = np.argsort(~chosen[entries], axis=1, kind="stable")[:, : counts.max()]

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from undue.engine.arrays import Floats, Ints, spans
+from undue.engine.arrays import Floats, Ints, spans, times
 from undue.engine.blocks import Block, InMemory, Store, block_rows, cut, ticking
 from undue.engine.threads import in_threads
 from undue.progress import progress
@@ -71,7 +71,7 @@ def batches_of(
         rows = np.where(real, positions, positions[:, :1])[:, None]
         prior = None if weights is None else weights[rows]
         if not real.all():
-            prior = real[:, None] * (1.0 if prior is None else prior)
+            prior = times(real[:, None].astype(np.float64), prior)
         taken = x.take(rows[:, 0], axis=0).mT if x.flags.c_contiguous else x.T[:, rows[:, 0]].swapaxes(0, 1)
         whole = Block(taken, y[rows], prior, None if offset is None else offset[rows])
         return Batch(InMemory(cut(whole), positions.shape[1]), models, positions)

@@ -1,9 +1,10 @@
 """Rows in blocks. A pass over the data is a function of one block; a store decides where it runs."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
@@ -85,29 +86,29 @@ def add(a: Any, b: Any) -> Any:
     return None if a is None else a + b
 
 
-class Store(Protocol[Item]):
+class Store(ABC, Generic[Item]):
     """One item per block. Jobs must be pure: a store may run them later, elsewhere, or more than once."""
 
-    @property
-    def rows(self) -> int:
-        """About how many rows each model has, for sizing work."""
+    rows: int  # about how many each model has, for sizing work
 
+    @abstractmethod
     def reduce(self, job: Callable[[Item], R], combine: Callable[[R, R], R] = add, tick: Tick = None) -> R:
         """Combine a small result from every block."""
 
+    @abstractmethod
     def derive(self, job: Callable[[Item], R], tick: Tick = None) -> "Store[R]":
         """A store of one new item per block."""
 
 
 @dataclass(frozen=True)
-class InMemory(Generic[A]):
+class InMemory(Store[A]):
     items: Sequence[A]
     rows: int
 
     def reduce(self, job: Callable[[A], R], combine: Callable[[R, R], R] = add, tick: Tick = None) -> R:
         return reduce(combine, ticking(in_threads(job, self.items), len(self.items), tick))
 
-    def derive(self, job: Callable[[A], R], tick: Tick = None) -> "InMemory[R]":
+    def derive(self, job: Callable[[A], R], tick: Tick = None) -> Store[R]:
         return InMemory(list(ticking(in_threads(job, self.items), len(self.items), tick)), self.rows)
 
 

@@ -143,7 +143,7 @@ class Deleter:
         )
 
     def delete(self, entry: Ints, sets: Ints) -> Deleted:
-        """Delete m sets, (m, s), each from the model that `entry` names. The result has shape (m, ..., 1)."""
+        """Delete m sets, (m, s), each from the model that `entry` names. The result is (m, ..., 1)."""
         order = np.argsort(entry, kind="stable")
         counts = np.bincount(entry)
         entries, _, real = pack(np.arange(counts.max()) < counts[:, None])
@@ -169,7 +169,7 @@ class Deleter:
 
 
 def _block_scores(block: Block, eta: Floats, origin: Origin, moves: Floats, alpha: Floats) -> Floats:
-    """A block's score, (B, q, m), at m moves of the working coefficients, (B, m, p), and of alpha, (B, 1, m)."""
+    """A block's score, (B, q, m), at m moves of the working coefficients, (B, m, p), and m alphas."""
     size, m, p = moves.shape
     n = eta.shape[2]
     weights = block.prior()

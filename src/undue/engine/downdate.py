@@ -65,7 +65,7 @@ def origin_of(fit: Fit) -> Origin:
 
 @dataclass(frozen=True)
 class Removal:
-    """Sets of s rows to delete, with the information that remains without each. Sets run along the last axis."""
+    """m sets of s rows to delete, with the information that remains without each."""
 
     origin: Origin
     entries: Ints  # (B,): the origin's models that these belong to

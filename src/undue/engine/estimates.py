@@ -3,13 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from enum import IntEnum
+from functools import partial
 
 import numpy as np
 
-from undue.engine.arrays import Bools, Floats, Ints, total
+from undue.engine.arrays import Bools, Floats, Ints, inner, total
+from undue.engine.blocks import Block
 from undue.engine.fit import Fitted
 from undue.engine.fitting import Solution
 from undue.engine.measures import Scales
+from undue.engine.squares import Weighted, least_squares
 
 
 class Outcome(IntEnum):
@@ -27,6 +30,7 @@ class Estimates:
     coef: Floats  # (G, p); NaN if aliased or infinite
     cov: Floats  # (G, p, p): the inverse of X'WX, not yet times the dispersion
     aliased: Bools  # (G, p)
+    empty: Bools  # (G, p): aliased because the column is 0 in every row
     infinite: Bools  # (G, p)
     k: Floats  # infinite at the Poisson limit, and for the other families
     dispersion: Floats
@@ -65,6 +69,7 @@ def estimates_of(scales: Scales) -> Estimates:
         coefficients(solution) * known[:, None],
         scales.root @ scales.root.mT * known[:, None, None],
         solution.squares.aliased & ~solution.infinite,
+        (solution.squares.norms == 0) & ~solution.infinite,
         solution.infinite,
         known / solution.alpha,
         fit.dispersion[:, 0, 0] * known,
@@ -74,6 +79,31 @@ def estimates_of(scales: Scales) -> Estimates:
         deviances[:, 0, 0] * known,
         fit.perfect[:, 0, 0] & (outcome == Outcome.OK),
     )
+
+
+def spans_constant(scales: Scales) -> Bools:
+    def ones(block: Block) -> Weighted:
+        return block.x, np.sqrt(block.prior()), np.ones_like(block.y)
+
+    source = scales.fit.solution.source
+    projected = least_squares(source, ones).projected
+    return (inner(projected, projected) > (1 - 1e-9) * source.reduce(lambda block: total(block.prior())))[
+        :, 0, 0
+    ]
+
+
+def r_squared(scales: Scales) -> Floats:
+    """Of least squares: about the mean where the columns span a constant, and about 0 otherwise."""
+
+    def moments(block: Block, centre: Floats) -> tuple[Floats, Floats, Floats]:
+        y = block.y - centre if block.offset is None else block.y - block.offset - centre
+        return total(block.prior()), total(y, block.weights), total(y * y, block.weights)
+
+    source = scales.fit.solution.source
+    weight, first, _ = source.reduce(partial(moments, centre=np.zeros(1)))
+    centre = first / weight * spans_constant(scales)[:, None, None]
+    spread = source.reduce(partial(moments, centre=centre))[2]
+    return np.where(scales.usable, 1 - scales.fit.pearson / spread, np.nan)[:, 0, 0]
 
 
 def assemble(parts: Sequence[Estimates], places: Sequence[Ints], count: int, columns: int) -> Estimates:
@@ -88,6 +118,7 @@ def assemble(parts: Sequence[Estimates], places: Sequence[Ints], count: int, col
         np.full((count, columns), np.nan),
         np.full((count, columns, columns), np.nan),
         vectors,
+        vectors.copy(),
         vectors.copy(),
         numbers,
         numbers.copy(),

@@ -195,4 +195,4 @@ def whitened(fit: Fit, entries: Ints, given: Floats) -> Floats:
     """Columns of coefficient changes, (B, p, m), in the coordinates whose squared length is the X'WX norm."""
     root = fit.solution.given(fit.root)[entries]
     diagonal(root)[fit.solution.squares.aliased[entries]] = 1
-    return np.linalg.solve(root, given)
+    return np.asarray(np.linalg.solve(root, given), np.float64)

@@ -33,6 +33,7 @@ class Solution:
     squares: Squares  # of the source, at the starting weights
     converged: Bools  # (B,)
     infinite: Bools  # (B, p): coefficients that have no finite estimate
+    surface: Surface | None = None  # what was climbed; None for least squares
 
     @property
     def free_k(self) -> bool:
@@ -84,7 +85,7 @@ def _first_eta(block: Block, family: Family, start: Start | None) -> Floats:
 def _iterate(
     source: Store[Block], family: Family, k: float | None, start: Start | None, watch_stall: bool
 ) -> tuple[Solution, Floats | None]:
-    """The solution and, if any model stalled, the score below which a row is fading (0 for the other models)."""
+    """The solution and, if any model stalled, the score below which its rows are fading."""
     free_k = family.has_k and k is None
     alpha = np.full(1, 1.0 if free_k else 1 / k if k else 0.0) if start is None else start.alpha
     neutral = source.derive(partial(_neutral, family=family))
@@ -127,7 +128,17 @@ def _iterate(
     summit = maximise(surface, first, alpha * np.ones_like(count), free_k, anchor, watch_stall)
     finite = np.zeros(first.shape, bool)
     solution = Solution(
-        family, k, source, blocks, squares.root, summit.coef, summit.alpha, squares, summit.converged, finite
+        family,
+        k,
+        source,
+        blocks,
+        squares.root,
+        summit.coef,
+        summit.alpha,
+        squares,
+        summit.converged,
+        finite,
+        surface,
     )
     return solution, 1e3 * STALLED * surface.mean_weight * summit.stalled if summit.stalled.any() else None
 
@@ -157,13 +168,3 @@ def _separate(stalled: Solution, fading: Floats) -> tuple[Store[Block], Bools]:
         return block.keeping(~(faded(block) & (inner(loose, loose) > 1e-14 * inner(unit, unit))))
 
     return stalled.source.derive(remainder), involved(null, norms)
-
-
-def spans_constant(solution: Solution) -> Bools:
-    def ones(block: Block) -> Weighted:
-        return block.x, np.sqrt(block.prior()), np.ones_like(block.y)
-
-    projected = least_squares(solution.source, ones).projected
-    return (
-        inner(projected, projected) > (1 - 1e-9) * solution.source.reduce(lambda block: total(block.prior()))
-    )[:, 0, 0]

@@ -1,4 +1,4 @@
-"""Every row measure, for one block. Arrays are (B, 1, n), or (B, p, n) for those with a value per coefficient."""
+"""Every row measure, for one block. Arrays are (B, 1, n), or (B, p, n) with a value per coefficient."""
 
 from enum import IntEnum
 
@@ -37,8 +37,8 @@ class Scales:
     def usable(self) -> Bools:
         """Models that have diagnostics: (B, 1, 1)."""
         solution = self.fit.solution
-        reduced = solution.infinite.any(axis=1)
-        return solution.converged[:, None, None] & ((self.fit.n > self.fit.rank) | reduced[:, None, None])
+        reduced = solution.infinite[..., None].any(axis=1, keepdims=True)
+        return solution.converged[:, None, None] & ((self.fit.n > self.fit.rank) | reduced)
 
     @lazy
     def root(self) -> Floats:
@@ -54,11 +54,15 @@ class Scales:
         return self.root / np.hypot.reduce(self.root, axis=2, keepdims=True, initial=0)
 
     @lazy
+    def unweighted(self) -> bool:
+        return self.fit.solution.source.reduce(lambda block: block.weights is None, min)
+
+    @lazy
     def response_metric(self) -> Floats | None:
-        """The sum of squared changes in the fitted values, as a form in whitened changes; None if the identity."""
+        """The fitted values' sum of squared changes, as a form in whitened ones; None for the identity."""
         solution = self.fit.solution
         family, alpha, root = solution.family, solution.alpha[:, None, None], self.fit.root
-        if family.linear and self.fit.rows.reduce(lambda rows: rows.block.weights is None, min):
+        if family.linear and self.unweighted:
             return None
 
         def job(rows: Fitted) -> Floats:

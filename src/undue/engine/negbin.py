@@ -19,7 +19,7 @@ _SERIES = (-1.0) ** _ORDERS * (_ORDERS + 1) * (_ORDERS + 2) / (_ORDERS + 3)
 
 
 def mean_part(mean: Floats, damped: Floats, y: Floats, alpha: Floats, second: bool) -> list[Floats]:
-    """(y + 1/alpha) log(1 + alpha mean) in alpha: [first derivative], or with `second` [value, first, second].
+    """(y + 1/alpha) log(1 + alpha mean) in alpha: [its slope], or with `second` [value, slope, bend].
 
     `damped` is mean / (1 + alpha mean).
     """
@@ -28,18 +28,18 @@ def mean_part(mean: Floats, damped: Floats, y: Floats, alpha: Floats, second: bo
     # log(1 + alpha mean) / alpha, and its derivatives
     value = np.log(1 + product) * k
     slope = (damped - value) * k
-    square = damped * damped if second else None
-    bend = None if square is None else (square + 2 * slope) * -k
+    bend = (damped * damped + 2 * slope) * -k if second else None
     if alpha.min() < 0.01 and (small := (np.abs(product) < 0.05) & (alpha < 0.01)).any():
         m, d, a = (np.broadcast_to(array, small.shape)[small] for array in (mean, damped, alpha))
         series = m * m * m * np.polyval(_SERIES, product[small])
         slope[small] = near = -(a * series + d * d) / 2
         if bend is not None:
             value[small], bend[small] = d - a * near, series
-    slope += y * damped
+    counted = y * damped
+    slope += counted
     if bend is None:
         return [slope]
-    return [value * (1 + alpha * y), slope, bend - y * square]
+    return [value * (1 + alpha * y), slope, bend - counted * damped]
 
 
 def _antiderivative(x: Floats, alpha: Floats, second: bool) -> list[Floats]:

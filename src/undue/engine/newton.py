@@ -11,7 +11,7 @@ from undue.engine.families import Family
 from undue.engine.likelihood import derivatives
 
 MAX_PASSES = 150
-# Steps are measured by their reach: the most that they can move a linear predictor, in units of the link's scale.
+# Steps are measured by their reach: the most that they move a linear predictor, on the link's scale.
 CONVERGED = 1e-6  # the error left after such a step is about its square
 TRUSTED = (
     0.1  # the quadratic model holds, and near the optimum the change in likelihood is only rounding noise
@@ -33,7 +33,7 @@ class Surface:
 
 
 class Sums(NamedTuple):
-    """The log-likelihood and its derivatives. Where there is an alpha, it is the last of the q coordinates."""
+    """The log-likelihood and its derivatives. Any alpha is the last of the q coordinates."""
 
     value: Floats  # (B,)
     gradient: Floats  # (B, q)
@@ -46,6 +46,7 @@ class Summit(NamedTuple):
     value: Floats  # (B,)
     converged: Bools
     stalled: Bools
+    information: Floats  # (B, q, q), one step short of the summit
 
 
 def block_sums(block: Block, family: Family, eta: Floats, alpha: Floats) -> tuple[Floats, Floats, Floats]:
@@ -90,10 +91,10 @@ def _uphill(information: Floats, vectors: Floats) -> Floats:
         values, axes = np.linalg.eigh(information[wrong])
         sizes = np.maximum(np.abs(values), 1e-15 * np.abs(values).max(axis=1, keepdims=True) + TINY)
         solved[wrong] = axes @ (axes.mT @ vectors[wrong] / sizes[..., None])
-    return solved
+    return np.asarray(solved, np.float64)
 
 
-def _step(
+def newton_step(
     sums: Sums, columns: int, alpha: Floats, mean_y: Floats, free_k: bool
 ) -> tuple[Floats, Floats, Floats]:
     """The next step in the coefficients and in alpha, and twice the gain that it promises."""
@@ -123,6 +124,7 @@ def climb(
     anchor: Floats,
     watch_stall: bool = False,
     rival: Floats | None = None,
+    tolerance: float = CONVERGED,
 ) -> Summit:
     """Maximise each likelihood from (coef, alpha), retreating towards `anchor` if that start is infeasible.
 
@@ -134,6 +136,7 @@ def climb(
     value, reach = np.full(size, -np.inf), np.full(size, np.inf)
     converged, stalled = np.zeros((2, size), bool)
     active = np.ones(size, bool) if rival is None else np.isfinite(rival)
+    information = np.zeros((size, *[columns + surface.family.has_k] * 2))
     for _ in range(MAX_PASSES):
         if not (tried := np.flatnonzero(active)).size:
             break
@@ -147,9 +150,9 @@ def climb(
 
         coef[on] += step[on]
         alpha[on] += change[on]
-        value[on] = sums.value[better]
         sums = Sums(*(array[better] for array in sums))
-        step[on], change[on], gain = _step(sums, columns, alpha[on], surface.mean_y[on], free_k)
+        value[on], information[on] = sums.value, sums.information
+        step[on], change[on], gain = newton_step(sums, columns, alpha[on], surface.mean_y[on], free_k)
         before = reach[on]
         reach[on] = now = np.maximum(
             np.sqrt(np.vecdot(step[on], step[on])) * surface.radius[on],
@@ -157,18 +160,20 @@ def climb(
         )
         # A short step that fails to shrink is rounding noise, unless it is a creep along a bound.
         noise = (now < 1e-4) & (now > before / 2) & (gain < 1e-8 * surface.mean_weight[on])
-        converged[on] = done = (now < CONVERGED) | noise
+        converged[on] = done = (now < tolerance) | noise
         stalled[on] = watch_stall & ~done & (now > 1e-2) & (gain < STALLED * surface.mean_weight[on])
         active[on] = ~done & ~stalled[on]
         if rival is not None:
             active[on] &= value[on] + 4 * gain >= rival[on]
-    return Summit(coef + step * converged[:, None], alpha + change * converged, value, converged, stalled)
+    return Summit(
+        coef + step * converged[:, None], alpha + change * converged, value, converged, stalled, information
+    )
 
 
 def maximise(
     surface: Surface, coef: Floats, alpha: Floats, free_k: bool, anchor: Floats, watch_stall: bool
 ) -> Summit:
-    """The highest summit: with k free, the likelihood can peak both at a finite k and at the Poisson limit."""
+    """The highest summit: with k free, there can be one at a finite k and another at the Poisson limit."""
     summit = climb(surface, coef, alpha, free_k, anchor, watch_stall)
     inside = summit.converged & (summit.alpha > 0)
     if not free_k or not inside.any():

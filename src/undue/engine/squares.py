@@ -1,4 +1,4 @@
-"""Weighted least squares over blocks: the Gram matrix where conditioning allows it, a blocked QR where not."""
+"""Weighted least squares over blocks: by the Gram matrix where conditioning allows, else by QR."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -40,14 +40,18 @@ def least_squares(blocks: Store[A], weigh: Callable[[A], Weighted]) -> Squares:
 
     def triangle(block: A) -> Floats:
         x, root_weights, responses = weigh(block)
-        return np.linalg.qr(times(np.concatenate([x, responses], axis=1), root_weights).mT, mode="r")
+        return _triangle(times(np.concatenate([x, responses], axis=1), root_weights).mT)
 
     products, moments = blocks.reduce(gram)
     return _from_gram(products, moments) or _from_triangle(blocks.reduce(triangle, _stack), moments.shape[1])
 
 
+def _triangle(rows: Floats) -> Floats:
+    return np.asarray(np.linalg.qr(rows, mode="r"))
+
+
 def _stack(upper: Floats, lower: Floats) -> Floats:
-    return np.linalg.qr(np.concatenate([upper, lower], axis=1), mode="r")
+    return _triangle(np.concatenate([upper, lower], axis=1))
 
 
 def _from_gram(products: Floats, moments: Floats) -> Squares | None:

@@ -82,7 +82,7 @@ def _numbers(values: Any, name: str) -> Floats:
         if hasattr(values, "iloc"):
             return values.to_numpy(np.float64, na_value=np.nan)
         if np.ma.isMaskedArray(values):
-            return values.astype(np.float64).filled(np.nan)
+            return np.ma.filled(values.astype(np.float64), np.nan)
         array = np.asarray(values)
         if array.dtype.kind in "cMm":
             raise TypeError(f"its type is {array.dtype}")

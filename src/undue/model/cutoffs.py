@@ -132,7 +132,8 @@ def _cutoff(measure: str, value: object) -> str | float:
     except ValueError:
         pass
     raise InputError(
-        f"The cut-off for {measure} is {value!r}. Give a number of 0 or more, or one of: {', '.join(_FORMULAS)}."
+        f"The cut-off for {measure} is {value!r}. "
+        f"Give a number of 0 or more, or one of: {', '.join(_FORMULAS)}."
     )
 
 

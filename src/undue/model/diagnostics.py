@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from undue.engine.arrays import Bools, Floats, Ints, lazy
+from undue.engine.arrays import Bools, Floats, Ints, lazy, times
 from undue.engine.estimates import Outcome
-from undue.engine.measures import OF_DELETION, PER_COEFFICIENT, RowStatus
+from undue.engine.measures import RowStatus
 from undue.engine.regression import Regression
 from undue.errors import InputError, unknown
 from undue.model.cutoffs import RAW_RESIDUAL, Cutoffs, exceeds, rules_of
@@ -94,25 +94,23 @@ class Diagnostics:
         return len(self.design.y)
 
     def __repr__(self) -> str:
-        family = self.design.family
+        model, family = self.design.formula or self.design.response, self.design.family.name
         models = "" if self.groups is None else f", {len(self.groups):,} groups"
-        return f"<Diagnostics: {self.design.formula or self.design.response}, {family.name}, {len(self):,} rows{models}>"
+        return f"<Diagnostics: {model}, {family}, {len(self):,} rows{models}>"
 
     def measure(self, name: str) -> Floats:
         """A row measure by name."""
-        if self._seal is not None and not self.engine.has(name):
-            self._check_seal(name)
+        self._check_seal(name)
         return self.engine.measure(name)
 
     def _check_seal(self, name: str) -> None:
-        design = self.design
-        reads_x = name in (
-            PER_COEFFICIENT if design.family.linear else OF_DELETION if self.engine.exact else ()
-        )
-        reads_x |= name == "rms_change" and design.weights is not None
-        if reads_x and not np.allclose(row_sums(design.x), self._seal, 1e-12, 0, equal_nan=True):  # type: ignore[arg-type]
+        """Refuse to compute from a borrowed X that its owner has since changed."""
+        if self._seal is None or not self.engine.reads_input(name):
+            return
+        if not np.array_equal(row_sums(self.design.x).view(np.int64), self._seal.view(np.int64)):
             raise InputError(
-                "X has been changed since it was diagnosed, and is too large for a copy to have been kept. Call from_arrays again, or pass X.copy()."
+                "X has changed since it was diagnosed, and is too large for a copy to have been kept. "
+                "Call from_arrays again, or pass X.copy()."
             )
 
     @lazy
@@ -133,9 +131,7 @@ class Diagnostics:
         found, absent = self.index.get_indexer_non_unique(wanted)
         if len(absent):
             raise unknown(
-                "row",
-                wanted[absent[0]],
-                self.index[:10_000] if self.index.dtype.kind == "O" else self.index[:13],
+                "row", wanted[absent[0]], self.index[: 10_000 if self.index.dtype.kind == "O" else 13]
             )
         return found.astype(np.intp)
 
@@ -214,8 +210,7 @@ class Diagnostics:
     @lazy
     def _model_notes(self) -> list[list[str]]:
         design, estimates, codes = self.design, self.engine.estimates, self.status_codes
-        free_k = design.family.has_k and design.k is None
-        notes = [list(model_notes(estimates, g, design.columns, free_k)) for g in range(self.engine.models)]
+        notes = [list(model_notes(estimates, g, design)) for g in range(self.engine.models)]
         models = np.zeros(len(self), np.intp) if self.codes is None else self.codes
         if codes.any():
             order = np.argsort(models, kind="stable")
@@ -242,84 +237,32 @@ class Diagnostics:
 
     @lazy
     def _rows(self) -> pd.DataFrame:
-        from undue.model.tables import ROW_MEASURES, row_columns
+        from undue.model.tables import row_columns, row_measures, table
 
-        design = self.design
-        names = [
-            *ROW_MEASURES,
-            *["deleted_k"] * (design.family.has_k and design.k is None and self.engine.exact),
-            "dfbetas",
-        ]
-        if self._seal is not None:
-            self._check_seal("dfbetas")
-        measures = self.engine.measures(names)
+        self._check_seal("dfbetas")
+        design, measures = self.design, self.engine.measures(row_measures(self.engine))
         columns = row_columns(
-            self.status_codes,
-            self.data.y,
-            {name: measures[name] for name in names},
-            self.flags,
-            self.rules,
-            design.columns,
+            self.status_codes, self.data.y, measures, self.flags, self.rules, design.columns
         )
-        return _table(columns, design.by, self.index)
+        return table(columns, design.by, self.index)
 
     def coefficients(self) -> pd.DataFrame:
         """One line per coefficient, for each group where there are groups."""
-        from undue.model.tables import coefficient_columns
+        from undue.model.tables import coefficient_table
 
-        design = self.design
-        columns = coefficient_columns(self.engine.estimates, design.family, design.columns)
-        return _table(
-            columns, None if self.groups is None else self.groups.repeat(len(design.columns)).to_frame(), None
-        )
+        return coefficient_table(self.engine, self.design.columns, self.groups)
 
     def summary(self) -> dict[Any, Any]:
         """The model as a dict. With `by=`, a dict of them by group."""
-        from undue.model.tables import model_columns
+        from undue.model.tables import RowSums, summaries
 
-        design, estimates = self.design, self.engine.estimates
-        with np.errstate(all="ignore"):
-            press = self.per_model(
-                self.press_resid**2 * (1 if self.data.weights is None else self.data.weights)
-            )
-        columns = {
-            "status": [Outcome(outcome).name.lower() for outcome in estimates.outcome],
-            "n_rows": self.per_model(np.ones(len(self))).astype(int).tolist(),
-            **model_columns(estimates, design.family),
-            "r_squared": self._r_squared().tolist() if design.family.linear else [None] * len(press),
-            "press": np.where(estimates.outcome == Outcome.OK, press, np.nan).tolist(),
-            "n_flagged": self.per_model(np.logical_or.reduce(list(self.flags.values()))).astype(int).tolist(),
-            "n_influential": self.per_model(self.flags["cooks_d"]).astype(int).tolist(),
-        }
-        shared = {
-            "formula": design.formula,
-            "family": design.family.name,
-            "link": design.family.link.name,
-            "method": self.method,
-        }
-        models = [
-            {
-                **shared,
-                **{name: values[g] for name, values in columns.items()},
-                "cutoffs": {
-                    name: {"rule": rule.text, "limit": float(self.limits[name][g])}
-                    for name, rule in self.rules.items()
-                },
-                "notes": [*design.notes, *notes],
-            }
-            for g, notes in enumerate(self._model_notes)
-        ]
+        with np.errstate(over="ignore"):
+            press = times(self.press_resid**2, self.data.weights)
+        flagged = np.logical_or.reduce(list(self.flags.values()))
+        sums = RowSums(*map(self.per_model, (np.ones(len(self)), press, flagged, self.flags["cooks_d"])))
+        notes = [[*self.design.notes, *own] for own in self._model_notes]
+        models = summaries(self.engine, self.design.formula, self.method, self.rules, sums, notes)
         return models[0] if self.groups is None else dict(zip(self.groups.tolist(), models, strict=True))
-
-    def _r_squared(self) -> Floats:
-        """About the mean where the residuals sum to 0 because the design spans a constant, and about 0 otherwise."""
-        data = self.data
-        weights = np.where(np.isnan(self.hat), np.nan, 1.0 if data.weights is None else data.weights)
-        y = data.y if data.offset is None else data.y - data.offset
-        with np.errstate(all="ignore"):
-            mean = self.per_model(weights * y) / self.per_model(weights)
-            spread = self.per_model(weights * (y - self.per_row(mean * self.engine.has_constant)) ** 2)
-            return 1 - self.engine.estimates.pearson / spread
 
 
 def _group_codes(by: pd.DataFrame) -> tuple[Ints, pd.Index]:
@@ -330,15 +273,3 @@ def _group_codes(by: pd.DataFrame) -> tuple[Ints, pd.Index]:
         return codes.astype(np.intp, copy=False), pd.Index(labels, name=by.columns[0])
     grouped = by.groupby(list(by.columns), observed=True)
     return grouped.ngroup().fillna(-1).to_numpy(np.intp), grouped.size().index
-
-
-def _table(columns: dict[str, Any], by: pd.DataFrame | None, index: pd.Index | None) -> pd.DataFrame:
-    """The group columns first. One whose name a result column has too is renamed, never overwritten."""
-    import pandas as pd
-
-    keys = (
-        {}
-        if by is None
-        else {f"by_{name}" if name in columns else name: values.array for name, values in by.items()}
-    )
-    return pd.DataFrame({**keys, **columns}, index=index, copy=False)

@@ -44,16 +44,18 @@ def failure(outcome: int, n: int, columns: int) -> str:
     )
 
 
-def model_notes(estimates: Estimates, model: int, columns: Sequence[str], free_k: bool) -> Iterator[str]:
+def model_notes(estimates: Estimates, model: int, design: Design) -> Iterator[str]:
+    # A column that is 0 throughout one group, as for a level that it lacks, is no part of that group's model.
+    own = ~(estimates.empty[model] & (design.by is not None))
+    columns, aliased = design.columns, estimates.aliased[model] & own
     if estimates.outcome[model] != Outcome.OK:
-        yield failure(estimates.outcome[model], estimates.n[model], len(columns))
+        yield failure(estimates.outcome[model], estimates.n[model], own.sum())
         return
-    if estimates.aliased[model].any():
-        names = _named(columns, estimates.aliased[model])
-        yield f"Aliased, and so left out of the fit: {names}. Earlier columns already determine each."
+    if aliased.any():
+        yield f"Aliased with earlier columns, and so left out of the fit: {_named(columns, aliased)}."
     if estimates.infinite[model].any():
         yield f"No finite estimate exists for: {_named(columns, estimates.infinite[model])}."
-    if free_k and np.isinf(estimates.k[model]):
+    if design.family.has_k and design.k is None and np.isinf(estimates.k[model]):
         yield "The counts vary no more than Poisson counts do, so k is infinite and this is the Poisson fit."
 
 
@@ -65,7 +67,7 @@ _EXPLANATIONS = {
     "missing": "Set aside for a missing value: {rows}.",
     "zero_weight": "Set aside for a weight of 0: {rows}.",
     "separated": "Fitted exactly as a coefficient runs to infinity (separation), and so set aside: {rows}.",
-    "leverage_one": "Leverage is 1 in {rows}: such a row alone decides a coefficient, so it cannot be deleted.",
+    "leverage_one": "Leverage is 1 in {rows}: each alone decides a coefficient, and has no measures.",
     "no_refit": "Without {rows} the model has no finite fit, so Cook's distance is infinite there.",
     "exact_fit": "The model fits exactly. The residuals are rounding noise, so no row is ranked.",
 }

@@ -1,19 +1,19 @@
 """The three tables of a result: one entry per row, per coefficient and per model."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from undue.engine.arrays import Bools, Floats
-from undue.engine.estimates import Estimates
-from undue.engine.families import Family
+from undue.engine.estimates import Outcome
+from undue.engine.regression import Regression
 from undue.model.cutoffs import Rule
 from undue.model.status import ROW_STATUSES
 
-ROW_MEASURES = (
+_ROW_MEASURES = (
     "fitted",
     "cooks_d",
     "cooks_d_onestep",
@@ -27,6 +27,12 @@ ROW_MEASURES = (
 )
 
 
+def row_measures(engine: Regression) -> list[str]:
+    """The measures that the row table holds."""
+    moves_k = engine.family.has_k and engine.k is None and engine.exact
+    return [*_ROW_MEASURES, *(["deleted_k"] if moves_k else []), "dfbetas"]
+
+
 def row_columns(
     status: NDArray[np.int8],
     observed: Floats,
@@ -35,7 +41,6 @@ def row_columns(
     rules: Mapping[str, Rule],
     terms: Sequence[str],
 ) -> dict[str, Any]:
-    """`measures` holds ROW_MEASURES, dfbetas and, to have a column for it, deleted_k."""
     broken = np.zeros(len(status), np.int8)
     for bit, flag in enumerate(flags.values()):
         broken |= flag.view(np.int8) << bit
@@ -60,38 +65,84 @@ def _texts(codes: NDArray[np.int8], choices: Sequence[str]) -> Any:
     return pd.Series(choices).array.take(codes)
 
 
-def coefficient_columns(estimates: Estimates, family: Family, terms: Sequence[str]) -> dict[str, Any]:
-    """Model by model. Tests are t tests where the dispersion is estimated, and z tests otherwise."""
+def table(columns: Mapping[str, Any], by: pd.DataFrame | None, index: pd.Index | None) -> pd.DataFrame:
+    """The group columns first. One whose name a result column has too is renamed, never overwritten."""
+    groups = {} if by is None else dict(by.items())
+    keys = {f"by_{name}" if name in columns else name: values.array for name, values in groups.items()}
+    return pd.DataFrame({**keys, **columns}, index=index, copy=False)
+
+
+def coefficient_table(engine: Regression, terms: Sequence[str], groups: pd.Index | None) -> pd.DataFrame:
+    """Tests are t tests where the dispersion is estimated, and z tests otherwise."""
     from scipy.special import ndtr, stdtr
 
-    error = np.sqrt(np.einsum("gii->gi", estimates.cov) * estimates.dispersion[:, None])
+    fit = engine.estimates
+    error = np.sqrt(np.einsum("gii->gi", fit.cov) * fit.dispersion[:, None])
     with np.errstate(all="ignore"):
-        statistic = np.where(error > 0, estimates.coef / error, np.nan)
-    freedom = (estimates.n - estimates.rank)[:, None]
-    tail = stdtr(freedom, -np.abs(statistic)) if family.free_dispersion else ndtr(-np.abs(statistic))
-    status = np.select(
-        [estimates.infinite, estimates.outcome[:, None] != 0, estimates.aliased],
-        ["infinite", "no_fit", "aliased"],
-        "ok",
-    )
-    return {
+        statistic = np.where(error > 0, fit.coef / error, np.nan)
+    freedom = (fit.n - fit.rank)[:, None]
+    tail = stdtr(freedom, -np.abs(statistic)) if engine.family.free_dispersion else ndtr(-np.abs(statistic))
+    unfitted = fit.outcome[:, None] != Outcome.OK
+    status = np.select([fit.infinite, unfitted, fit.aliased], [1, 2, 3]).astype(np.int8)
+    columns = {
         "term": list(terms) * len(error),
-        "estimate": estimates.coef.ravel(),
+        "estimate": fit.coef.flatten(),
         "std_error": error.ravel(),
         "statistic": statistic.ravel(),
         "p_value": 2 * tail.ravel(),
-        "status": status.ravel(),
+        "status": _texts(status.ravel(), ["ok", "infinite", "no_fit", "aliased"]),
     }
+    if groups is None:
+        return table(columns, None, None)
+    every = table(columns, groups.repeat(len(terms)).to_frame(), None)
+    return every[~fit.empty.ravel()].reset_index(drop=True)
 
 
-def model_columns(estimates: Estimates, family: Family) -> dict[str, list[Any]]:
-    """What the summary of each model takes from its estimates, as plain Python values."""
-    return {
-        "n": estimates.n.tolist(),
-        "rank": estimates.rank.tolist(),
-        "df_resid": (estimates.n - estimates.rank).tolist(),
-        "k": estimates.k.tolist() if family.has_k else [None] * len(estimates.k),
-        "dispersion": estimates.dispersion.tolist(),
-        "deviance": estimates.deviance.tolist(),
-        "pearson_chi2": estimates.pearson.tolist(),
+class RowSums(NamedTuple):
+    """Sums over each model's rows."""
+
+    rows: Floats
+    press: Floats
+    flagged: Floats
+    influential: Floats
+
+
+def summaries(
+    engine: Regression,
+    formula: str | None,
+    method: str,
+    rules: Mapping[str, Rule],
+    sums: RowSums,
+    notes: Sequence[list[str]],
+) -> list[dict[str, Any]]:
+    """A dict of plain Python values for each model."""
+    fit, family, nothing = engine.estimates, engine.family, np.full(engine.models, None)
+    numbers = {
+        "n_rows": sums.rows.astype(int),
+        "n": fit.n,
+        "rank": fit.rank,
+        "df_resid": fit.n - fit.rank,
+        "k": fit.k if family.has_k else nothing,
+        "dispersion": fit.dispersion,
+        "deviance": fit.deviance,
+        "pearson_chi2": fit.pearson,
+        "r_squared": engine.r_squared if family.linear else nothing,
+        "press": np.where(fit.outcome == Outcome.OK, sums.press, np.nan),
+        "n_flagged": sums.flagged.astype(int),
+        "n_influential": sums.influential.astype(int),
     }
+    columns = {name: values.tolist() for name, values in numbers.items()}
+    limits = {name: (rule.text, rule.limit(fit.n, fit.rank).tolist()) for name, rule in rules.items()}
+    return [
+        {
+            "formula": formula,
+            "family": family.name,
+            "link": family.link.name,
+            "method": method,
+            "status": Outcome(outcome).name.lower(),
+            **{name: values[g] for name, values in columns.items()},
+            "cutoffs": {name: {"rule": text, "limit": values[g]} for name, (text, values) in limits.items()},
+            "notes": notes[g],
+        }
+        for g, outcome in enumerate(fit.outcome)
+    ]

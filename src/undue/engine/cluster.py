@@ -1,0 +1,133 @@
+"""The same block functions on Dask: one tall model over partitions, or many small ones over workers."""
+
+import logging
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from typing import Any, TypeVar
+
+from undue.engine.batches import batch_mapper
+from undue.engine.blocks import Block, Store, Tick, add, cut, ticking
+from undue.engine.threads import as_worker
+from undue.errors import InputError, import_extra
+
+A = TypeVar("A")
+R = TypeVar("R")
+
+LOOPBACK = "127.0.0.1"
+
+
+@dataclass(frozen=True)
+class Partitioned(Store[A]):
+    """Blocks that are rebuilt from their partitions in every pass, so that a worker holds one at a time."""
+
+    partitions: Sequence[Any]  # Dask delayed values
+    to_block: Callable[[Any], Block]  # a partition's usable rows, as one model
+    rows: int
+    steps: tuple[Callable[[Any], Any], ...] = ()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Jobs mention the records that hold a store. The data must not travel with them."""
+        return Partitioned, ((), None, self.rows)
+
+    def derive(self, job: Callable[[A], R], tick: Tick = None) -> Store[R]:
+        return Partitioned(self.partitions, self.to_block, self.rows, (*self.steps, job))
+
+    def reduce(self, job: Callable[[A], R], combine: Callable[[R, R], R] = add, tick: Tick = None) -> R:
+        def fold(partition: Any, items: Iterator[A]) -> list[R]:
+            results = map(job, items)
+            return [reduce(combine, results, first) for first in results]
+
+        parts = ticking(_computed(self.per_partition(fold)), len(self.partitions), tick)
+        return reduce(combine, (result for part in parts for result in part))
+
+    def per_partition(self, finish: Callable[[Any, Iterator[A]], Any]) -> list[Any]:
+        """Delayed values of `finish(partition, its items in order)`. An empty partition has no items."""
+        delayed = import_extra("dask", "dask").delayed
+        task = delayed(partial(_run, self.to_block, self.steps, finish), traverse=False)
+        call = delayed(
+            lambda task, number, partition: as_worker(partial(task, number), partition), pure=False
+        )
+        return [call(task, number, partition) for number, partition in enumerate(self.partitions)]
+
+
+def _run(
+    to_block: Callable[[Any], Block],
+    steps: Sequence[Callable[[Any], Any]],
+    finish: Callable[[Any, Iterator[Any]], Any],
+    number: int,
+    partition: Any,
+) -> Any:
+    whole = replace(to_block(partition), start=number << 32)
+    items: Iterator[Any] = iter(cut(whole) if whole.y.size else [])
+    for step in steps:
+        items = map(step, items)
+    return finish(partition, items)
+
+
+def _computed(values: list[Any]) -> Iterator[Any]:
+    """In order, so that sums do not depend on the number of workers."""
+    try:
+        client = import_extra("distributed", "dask").get_client()
+    except ValueError:
+        yield from import_extra("dask", "dask").compute(*values)
+        return
+    futures = deque(client.compute(values))
+    while futures:
+        yield futures.popleft().result()
+
+
+def _on_workers(client: Any, job: Callable[[A], R], items: Sequence[A]) -> Iterator[R]:
+    shared = client.submit(lambda: job, pure=False)
+    ahead = 2 * max(sum(client.nthreads().values()), 1)
+    waiting: deque[Any] = deque()
+    for item in items:
+        # Inside a partial, Dask leaves the item as it is instead of searching it for tasks.
+        waiting.append(client.submit(partial(as_worker, item=item), shared, pure=False))
+        if len(waiting) > ahead:
+            yield waiting.popleft().result()
+    while waiting:
+        yield waiting.popleft().result()
+
+
+@contextmanager
+def cluster(scheduler: Any = None, workers: int | None = None) -> Iterator[Any]:
+    """Run what follows on a Dask cluster, and yield its client. With neither argument, do nothing.
+
+    `scheduler` is an address or a client. `workers` starts that many local processes, on loopback only.
+    """
+    if scheduler is None and workers is None:
+        yield None
+        return
+    if scheduler is not None and workers is not None:
+        raise InputError("Give a scheduler to use a cluster, or a number of workers to start one, not both.")
+    distributed = import_extra("distributed", "dask")
+    with ExitStack() as stack:
+        if workers is not None:
+            scheduler = stack.enter_context(local_cluster(workers))
+        client = scheduler
+        if not isinstance(scheduler, distributed.Client):
+            try:
+                client = stack.enter_context(distributed.Client(scheduler, timeout=10))
+            except (OSError, ValueError) as error:
+                raise InputError(f"No Dask scheduler answers at {scheduler!r}: {error}") from None
+        stack.enter_context(client.as_current())
+        stack.callback(batch_mapper.reset, batch_mapper.set(partial(_on_workers, client)))
+        yield client
+
+
+def local_cluster(workers: int, memory_limit: str = "auto") -> Any:
+    """Worker processes of one thread each, which only this machine can reach."""
+    if workers < 1:
+        raise InputError(f"The number of workers is {workers}. It must be 1 or more.")
+    return import_extra("distributed", "dask").LocalCluster(
+        n_workers=workers,
+        threads_per_worker=1,
+        memory_limit=memory_limit,
+        host=LOOPBACK,
+        dashboard_address=f"{LOOPBACK}:0",
+        scheduler_kwargs={"dashboard": False},
+        silence_logs=logging.ERROR,
+    )

@@ -1,0 +1,84 @@
+"""Exact deletion of sets of input rows: pairs of reports, clusters, whole years."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from undue.engine.arrays import Floats, Ints, inner
+from undue.engine.batches import Batch, run_batches
+from undue.engine.deletion import deleter_for
+from undue.engine.measures import RowStatus, Scales
+
+
+class SetDeletion(NamedTuple):
+    """One entry per set."""
+
+    dfbeta: Floats  # (m, p)
+    cooks_d: Floats
+    k: Floats
+    status: NDArray[np.int8]  # `RowStatus`
+
+
+class _Table(NamedTuple):
+    """Sets of similar size from one batch."""
+
+    labels: Ints  # (m,): their places in the result
+    entries: Ints  # (m,)
+    numbers: Ints  # (m, s), padded with -1
+
+
+def delete_tables(
+    batches: Sequence[Batch],
+    models: Sequence[Scales],
+    shape: tuple[int, int],
+    tables: Sequence[tuple[Ints, Ints]],
+    count: int,
+) -> SetDeletion:
+    """Each table gives some sets' places among the `count` results, and their rows, padded with -1."""
+    n, p = shape
+    # Each input row's batch, entry and number; the last place serves the padding.
+    home = np.full((3, n + 1), -1)
+    for i, batch in enumerate(batches):
+        positions = np.arange(n)[None] if batch.positions is None else batch.positions
+        home[0, positions], home[1:, positions] = i, np.indices(positions.shape)
+    home[:, -1] = -1
+
+    work: list[list[_Table]] = [[] for _ in batches]
+    for labels, sets in tables:
+        batch_of, entry_of = (home[i, sets].max(axis=1, initial=-1) for i in (0, 1))
+        order = np.argsort(batch_of, kind="stable")
+        starts = np.searchsorted(batch_of[order], np.arange(len(batches)))
+        for share, chosen in zip(work, np.split(order, starts)[1:], strict=True):
+            if chosen.size:
+                share.append(_Table(labels[chosen], entry_of[chosen], home[2, sets[chosen]]))
+
+    unused = np.full(count, RowStatus.UNUSED, np.int8)
+    result = SetDeletion(np.full((count, p), np.nan), np.full(count, np.nan), np.full(count, np.nan), unused)
+    tasks = [task for task in zip(models, work, strict=True) if task[1]]
+    for (_, share), parts in zip(tasks, run_batches(_delete, tasks, "Exact deletion"), strict=True):
+        for table, part in zip(share, parts, strict=True):
+            for i in range(len(result)):
+                result[i][table.labels] = part[i]
+    return result
+
+
+def _delete(task: tuple[Scales, list[_Table]]) -> list[SetDeletion]:
+    scales, tables = task
+    fit = scales.fit
+    count = sum(len(table.labels) for table in tables)
+    deleter = deleter_for(fit, count / len(fit.root), sum(table.numbers.size for table in tables) / count)
+    parts = []
+    for _, entry, numbers in tables:
+        change, alpha, failed = deleter.delete(entry, numbers)
+        usable, perfect, failed = scales.usable[entry, 0, 0], fit.perfect[entry, 0, 0], failed[:, 0, 0]
+        change = change * np.where(usable, ~perfect, np.nan)[:, None, None]
+        distance = (inner(change, change) / (fit.rank * fit.dispersion)[entry])[:, 0, 0]
+        status = np.select(
+            [~usable, failed, perfect & fit.solution.family.free_dispersion],
+            [RowStatus.NO_FIT, RowStatus.NO_REFIT, RowStatus.EXACT_FIT],
+        )
+        dfbeta = ((scales.root if len(fit.root) == 1 else scales.root[entry]) @ change)[..., 0]
+        parts.append(SetDeletion(dfbeta, np.where(failed, np.inf, distance), 1 / alpha[:, 0, 0], status))
+    return parts
