@@ -61,7 +61,7 @@ def _refit_batch(full: Solution, masks: Masks, links: int) -> Floats:
 def _follow(full: Solution, whole: Surface, masks: Masks, links: int) -> tuple[Floats, Bools]:
     """Coefficients (B, links, p), and which of them can be trusted."""
     family, free_k, (size, columns) = full.family, full.free_k, full.coef.shape
-    found, sound = np.empty((size, links, columns)), np.empty((size, links), bool)
+    found, sound = np.empty((size, links, columns)), np.zeros((size, links), bool)
     coef, alpha, *_, information = climb(whole, full.coef, full.alpha, free_k, full.coef)
     surface, before = whole, np.ones_like(masks(0))
     for link in range(links):
@@ -77,6 +77,8 @@ def _follow(full: Solution, whole: Surface, masks: Masks, links: int) -> tuple[F
         summit = climb(surface, *start, free_k, coef, watch_stall=True, tolerance=CONVERGED)
         least = np.linalg.eigvalsh(summit.information[:, :columns, :columns])[:, 0]
         good = summit.converged & (least > VANISHED)
+        if not good.any():
+            break
         for state, latest in (coef, summit.coef), (alpha, summit.alpha), (information, summit.information):
             state[good] = latest[good]
         found[:, link], sound[:, link], before = coefficients(replace(full, coef=coef)), good, kept

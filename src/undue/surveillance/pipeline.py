@@ -53,8 +53,8 @@ def screen(
 ) -> Screening:
     """Find the surveillance reports that steer each unit's model, and those that look wrong.
 
-    `data` is a table or a path, with a row for each unit and month or week, or a DHIS2 download. The arguments
-    from `unit` to `lat` name its columns, or those of a `units` table.
+    `data` is a table or a path, with a row for each unit and month or week, or a DHIS2 download. The
+    arguments from `unit` to `lat` name its columns, or those of a `units` table.
 
     pooled: fit one model to all units, for short panels.
     spatial: add the neighbours' lagged incidence to each model.
