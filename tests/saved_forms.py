@@ -74,6 +74,24 @@ def _cells():
     return [list(PANEL.columns), *PANEL.astype(object).where(PANEL.notna(), None).to_numpy().tolist()]
 
 
+def _open_document():
+    def cell(value):
+        kind = "string" if isinstance(value, str) else "float"
+        about = (
+            f'office:value-type="{kind}" office:{"string-value" if kind == "string" else "value"}="{value}"'
+        )
+        return f"<table:table-cell {'' if value is None else about}/>"
+
+    body = "".join(f"<table:table-row>{''.join(map(cell, row))}</table:table-row>" for row in _cells())
+    sheet = f'<table:table table:name="A">{body}</table:table>'
+    parts = {
+        "mimetype": "application/vnd.oasis.opendocument.spreadsheet",
+        "META-INF/manifest.xml": "<manifest:manifest/>",
+        "content.xml": f"<office:spreadsheet>{sheet}</office:spreadsheet>",
+    }
+    return zipped(**parts)
+
+
 def _saved(write):
     with tempfile.TemporaryDirectory() as folder:
         write(Path(folder, "file"))
@@ -127,6 +145,7 @@ FORMS = {
     "Excel": ("xlsx", lambda: workbook(Notes=[["Read me"]], Data=[*_TITLE, *_gaps(_cells())]), []),
     "Excel, by sheet": ("xlsx", lambda: workbook(Old=_cells()[:9], New=_cells()), ["--sheet", "new"]),
     "Excel, numbers as text": ("xlsx", lambda: workbook(Data=rows(",", " ", "n/a")), []),
+    "OpenDocument": ("ods", _open_document, []),
     "Parquet": ("parquet", PANEL.to_parquet, []),
     "Stata": ("dta", lambda: _saved(lambda path: PANEL.to_stata(path, write_index=False, version=118)), []),
     "older Stata": ("dta", lambda: _saved(lambda path: PANEL.to_stata(path, write_index=False)), []),

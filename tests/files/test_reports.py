@@ -156,6 +156,12 @@ def test_numbered_units_keep_their_names(saved, names):
     assert [unit for unit, _ in by_report(load_reports(path))] == names
 
 
+def test_an_added_column_of_remarks_is_not_a_unit(saved):
+    reports = load_reports(saved("periodid,RDT Mua,RDT Zomba,RDT Dedza,Remarks\n202001,1,2,NA,checked\n"))
+    assert by_unit(reports, "cases") == {"Mua": 1, "Zomba": 2, "Dedza": ""}
+    assert "not read as units: Remarks" in said(reports)
+
+
 def test_units_with_one_name_stay_separate(saved):
     across = load_reports(saved("periodid,RDT Mua,RDT Mua,RDT Zomba\n202001,1,2,3\n"))
     assert by_unit(across, "cases") == {"Mua (1)": 1, "Mua (2)": 2, "Zomba": 3}
@@ -256,7 +262,7 @@ def test_units_files_join_regardless_of_spacing_and_case(saved):
     }
     assert "1 unit in the reports but not in 'table.csv': Zomba" in said(reports)
     assert "1 unit not in the reports but in 'table.csv': Gone" in said(reports)
-    with pytest.raises(InputError, match="b.xlsx#SHEET"):
+    with pytest.raises(InputError, match="xlsx#SHEET"):
         load_reports(panel(), units=second)
 
 

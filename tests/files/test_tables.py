@@ -224,7 +224,7 @@ def test_bad_paths_and_options(saved, tmp_path):
 
 def test_the_limits_on_unpacked_size(saved, monkeypatch):
     monkeypatch.setattr("undue.files.sources.MAX_UNPACKED_BYTES", 2000)
-    monkeypatch.setattr("undue.files.sources._BLOCK", 500)
+    monkeypatch.setattr("undue.files.sources._KEPT_BYTES", 500)
     monkeypatch.setattr("undue.files.typed_formats.MAX_PARQUET_CELLS", 100)
     for content in (gzip.compress(text()), zipped(a=text()), workbook(A=rows()), PANEL.to_parquet()):
         with pytest.raises(InputError, match="limit"):

@@ -13,6 +13,7 @@ from undue.files import headings
 from undue.files.crossed import Split, split_period, split_units
 from undue.files.headings import usual, usual_time
 from undue.files.names import fold, keyword
+from undue.files.numbers import MISSING
 from undue.files.tables import find_column, numbers_in, optional_column
 
 MAX_REPORTS = 50_000_000
@@ -68,7 +69,7 @@ def lengthen(
         return Long(frame, unit, list(time))
     long = Long(frame.copy(deep=False), unit, list(time))
     _name_units(long)
-    long.elements = [label for label in _value_columns(frame) if label not in (unit, *time)]
+    long.elements = [label for label in frame.columns[_value_places(frame)] if label not in (unit, *time)]
     value = usual(frame, ["value"])
     if value is not None and len(time) == 1:
         others = {keyword(label) for label in long.elements} - {"value", *_BREAKDOWNS, *_INDICATOR_PARTS}
@@ -77,8 +78,18 @@ def lengthen(
     return long
 
 
-def _value_columns(frame: pd.DataFrame) -> list[Hashable]:
-    return [label for label in frame.columns if not _METADATA.fullmatch(keyword(label))]
+def _value_places(frame: pd.DataFrame) -> list[int]:
+    """The positions of the columns of values, as against DHIS2's labels and a reader's added remarks."""
+    return [
+        at
+        for at, (label, kind) in enumerate(zip(frame.columns.tolist(), frame.dtypes, strict=True))
+        if not _METADATA.fullmatch(keyword(label)) and not (kind.kind == "O" and _is_prose(frame.iloc[:, at]))
+    ]
+
+
+def _is_prose(column: pd.Series) -> bool:
+    words = {fold(cell) for cell in column.dropna().unique()} - MISSING
+    return bool(words) and not any(re.search(r"\d", word) for word in words)
 
 
 def _name_units(long: Long) -> None:
@@ -168,7 +179,7 @@ def _check_parts(table: pd.DataFrame, keys: list[Hashable], value: Hashable, not
 
 
 def _units_across(frame: pd.DataFrame, period: Hashable, element: str | None, known: Collection[str]) -> Long:
-    places = _places(frame, _value_columns(frame))
+    places = _value_places(frame)
     if not places:
         raise InputError("The table has periods but no column of values.")
     titles = [str(frame.columns[at]) for at in places]
@@ -187,6 +198,9 @@ def _units_across(frame: pd.DataFrame, period: Hashable, element: str | None, kn
         f"Read as a DHIS2 table with periods in rows and {counted(len(long.aliases), 'unit')} across the "
         f"columns, such as {labelled[0][1]!r}."
     )
+    others = frame.columns.delete(places)
+    if remarks := [label for label in others if not _METADATA.fullmatch(keyword(label))]:
+        long.notes.append(f"Columns with words and no numbers were not read as units: {listing(remarks)}.")
     if twins := dict.fromkeys(unit for (_, unit), number in totals.items() if number > 1):
         long.notes.append(_twins_note(twins))
     return long
@@ -228,10 +242,6 @@ def _number_twins(long: Long) -> None:
         long.aliases |= {label: [str(name)] for label, name in zip(labels[twins], names[twins], strict=True)}
         long.table[long.unit] = labels
         long.notes.append(_twins_note(names[twins].unique()))
-
-
-def _places(frame: pd.DataFrame, labels: Collection[Hashable]) -> list[int]:
-    return np.flatnonzero(frame.columns.isin(labels)).tolist()
 
 
 def _melt(

@@ -15,8 +15,8 @@ def tidy(name: object) -> str:
 
 
 def fold(name: object) -> str:
-    """What is left of a name when spacing and letter case are ignored."""
-    return tidy(name).casefold()
+    """What is left of a name when spacing, letter case and the style of apostrophe are ignored."""
+    return tidy(name).casefold().replace("\u2019", "'")
 
 
 def unaccented(name: object) -> str:

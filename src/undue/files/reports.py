@@ -151,7 +151,7 @@ def _merge_spellings(
     codes: NDArray[np.intp], names: pd.Index, periods: Periods, notes: list[str]
 ) -> tuple[NDArray[np.intp], pd.Index] | None:
     """Names that differ only in spacing or letter case are one unit, unless both report in one period."""
-    family, distinct = pd.factorize(names.map(lambda name: fold(name).replace("\u2019", "'").rstrip(".")))
+    family, distinct = pd.factorize(names.map(lambda name: fold(name).rstrip(".")))
     if len(distinct) == len(names):
         return None
     rows = pd.DataFrame(

@@ -1,7 +1,6 @@
 """The bytes of a file or of standard input, unpacked within a stated limit."""
 
 import bz2
-import gzip
 import io
 import lzma
 import mmap
@@ -22,10 +21,11 @@ from undue.errors import InputError, listing, unknown
 Location = str | os.PathLike[str]
 
 MAX_UNPACKED_BYTES = 2 * 10**9
-_BLOCK = 2**26
+_BLOCK = 2**20
+_KEPT_BYTES = 2**28
 _MAPPED_BYTES = 2**24
 _STREAMS: dict[bytes, Callable[[io.BytesIO], Any]] = {
-    b"\x1f\x8b": gzip.open,
+    b"\x1f\x8b": lambda packed: pa.input_stream(packed, compression="gzip"),
     rb"BZh\d1AY&SY": bz2.open,
     b"\xfd7zXZ": lzma.open,
     rb"\x28\xb5\x2f\xfd": lambda packed: pa.input_stream(packed, compression="zstd"),
@@ -121,16 +121,16 @@ def members(archive: zipfile.ZipFile) -> list[str]:
 
 
 def _inflate(opened: Callable[[], Any]) -> bytes:
-    """Anything large is measured before it is kept, so that a refusal costs no memory."""
+    """Anything large is measured before it is kept, so that a refusal costs little memory."""
+    blocks, size = [], 0
     with opened() as stream:
-        first: bytes = stream.read(_BLOCK)
-        size = len(first)
         while block := stream.read(_BLOCK):
             size += len(block)
             _check_size(size)
-    _check_size(size)
-    if size == len(first):
-        return first
+            if size <= _KEPT_BYTES:
+                blocks.append(block)
+    if size <= _KEPT_BYTES:
+        return b"".join(blocks)
     with opened() as stream:
         return stream.read(size)
 

@@ -235,9 +235,9 @@ def _exact(name: object) -> str:
 
 
 def _loose(name: object) -> str:
-    """Without spacing, letter case or the style of apostrophe, and with 7.0 as 7."""
+    """Folded, without any spaces, and with 7.0 as 7."""
     text = str(name).removesuffix(".0") if isinstance(name, float) else fold(name)
-    return text.replace(" ", "").replace("\u2019", "'")
+    return text.replace(" ", "")
 
 
 def _heading_year(label: Hashable) -> int:

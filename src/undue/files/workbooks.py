@@ -3,8 +3,10 @@
 import io
 import re
 import zipfile
+from collections.abc import Callable
+from functools import partial
 
-from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+from python_calamine import CalamineSheet, CalamineWorkbook, SheetMetadata, SheetTypeEnum, SheetVisibleEnum
 
 from undue.errors import InputError, listing, unknown
 from undue.files.grid import HEAD_ROWS, Grid, find_header, text_columns
@@ -18,11 +20,13 @@ MAX_SHEET_CELLS = 100_000_000
 def read_workbook(data: memoryview, sheet: str | int | None, header_row: int | None) -> Grid:
     notes: list[str] = []
     with decoding("workbook"):
-        if is_zip(data):
-            _check_extent(data)
-        chosen = _choose(CalamineWorkbook.from_filelike(io.BytesIO(data)), sheet, notes)
+        parts = _checked_parts(data) if is_zip(data) else []
+        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
+        excel = "content.xml" not in parts  # OpenDocument's merged cells cannot be read
+        load = partial(book.get_sheet_by_name, load_merged_cells=excel)
+        chosen = _choose(book.sheets_metadata, load, sheet, notes)
         cells = chosen.to_python(skip_empty_area=False, preserve_errors=True) if chosen.height else []
-        merged = chosen.merged_cell_ranges or []
+        merged = (excel and chosen.merged_cell_ranges) or []
     rows = [[cell_text(cell) for cell in row] for row in cells]
     header = find_header(rows[: HEAD_ROWS + (header_row or 0)], header_row, notes)
     # A name or a year merged down a column belongs to each of its rows. Only the first cell stores it.
@@ -35,16 +39,21 @@ def read_workbook(data: memoryview, sheet: str | int | None, header_row: int | N
     return Grid(rows[header], text_columns(rows[header + 1 :], len(rows[header])), notes=notes)
 
 
-def _choose(book: CalamineWorkbook, sheet: str | int | None, notes: list[str]) -> CalamineSheet:
-    worksheets = [about for about in book.sheets_metadata if about.typ == SheetTypeEnum.WorkSheet]
+def _choose(
+    sheets: list[SheetMetadata],
+    load: Callable[[str], CalamineSheet],
+    sheet: str | int | None,
+    notes: list[str],
+) -> CalamineSheet:
+    worksheets = [about for about in sheets if about.typ == SheetTypeEnum.WorkSheet]
     names = [about.name for about in worksheets]
     if sheet is not None:
         known = {str(number): name for number, name in enumerate(names, 1)} | {fold(n): n for n in names}
         if fold(sheet) not in known:
             raise unknown("sheet", sheet, names)
-        return book.get_sheet_by_name(known[fold(sheet)], load_merged_cells=True)
+        return load(known[fold(sheet)])
     visible = [about.name for about in worksheets if about.visible == SheetVisibleEnum.Visible]
-    used = [page for name in visible if (page := book.get_sheet_by_name(name, load_merged_cells=True)).height]
+    used = [page for page in map(load, visible) if page.height]
     tables = [page for page in used if page.height > 1 and page.width > 1] or used
     if not tables:
         raise InputError("it is empty. Save or download it again.")
@@ -56,10 +65,11 @@ def _choose(book: CalamineWorkbook, sheet: str | int | None, notes: list[str]) -
     return tables[0]
 
 
-def _check_extent(data: memoryview) -> None:
+def _checked_parts(data: memoryview) -> list[str]:
     """A sheet is loaded as a full rectangle, so one stray cell in a far corner would exhaust memory."""
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        for name in members(archive):
+        names = members(archive)
+        for name in names:
             with archive.open(name) as part:
                 corner = re.search(rb'<dimension ref="\w+:([A-Z]+)(\d+)"', part.read(4096))
             if corner:
@@ -69,3 +79,4 @@ def _check_extent(data: memoryview) -> None:
                         f"a sheet reaches cell {corner[1].decode()}{int(corner[2])}, past the limit of "
                         f"{MAX_SHEET_CELLS:,} cells. Copy the table to a new workbook, or save it as CSV."
                     )
+    return names
