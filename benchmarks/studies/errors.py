@@ -111,6 +111,8 @@ def false_alarms() -> pd.DataFrame:
         "4 months": {"facilities": 1410, "months": 4},
         "a single unit": {"facilities": 1},
         "a single unit, 24 months": {"facilities": 1, "months": 24},
+        "a single unit, 24 months, mean 300, k 0.7": {"facilities": 1, "months": 24, "mean": 300, "k": 0.7},
+        "a single unit, mean 1000, k 200": {"facilities": 1, "mean": 1000, "k": 200},
         "real outbreaks and regional shocks": {"outbreaks": 0.02, "shocks": 0.2},
     }
     rates = {}

@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from undue.engine.arrays import spans
 from undue.engine.estimates import Estimates, Outcome
 from undue.engine.families import family_of
+from undue.engine.fitting import Start
 from undue.engine.regression import Regression
 from undue.errors import InputError
 from undue.progress import progress
@@ -43,17 +45,18 @@ def spillover(panel: Panel, fits: Fits) -> Floats:
     x = np.where(fits.used[..., None], fits.predictors.x, 0)
     metric = (x.mT * np.nan_to_num(fits.grid("working_weight"))[:, None]) @ x
     metric /= fits.by_unit("rank")[:, None, None]
-    coef, links = fits.by_unit("coef"), neighbours.matrix()
+    coef, alpha, links = fits.by_unit("coef"), 1 / fits.by_unit("k"), neighbours.matrix()
     moved = np.where(panel.reported, 0.0, np.nan)
-    step = max(BATCH_CELLS // panel.shape[1] ** 2, 1)
     with progress("Refitting the neighbours", refits) as advance:
-        for start in range(0, links.nnz, step):
-            receiver, sender = links.row[start : start + step], links.col[start : start + step]
+        for span in spans(links.nnz, BATCH_CELLS // panel.shape[1] ** 2):
+            receiver, sender = links.row[span], links.col[span]
             link, period = np.nonzero(feeds[receiver] & ~np.isnan(logs[sender]))
             if len(link):
                 unit, report = receiver[link], (sender[link], period)
                 term = _mean(total[unit, period] - logs[report], count[unit, period] - 1)
-                refitted = _refit(panel, fits, unit, period + 1, term)
+                refitted = _refit(
+                    panel, fits, unit, period + 1, term, Start(np.nan_to_num(coef[unit]), alpha[unit])
+                )
                 shift = np.nan_to_num(coef[unit] - refitted.coef)
                 distance = np.einsum("mp,mpq,mq->m", shift, metric[unit], shift)
                 np.add.at(moved, report, np.where(refitted.outcome == Outcome.OK, distance, np.inf))
@@ -83,9 +86,9 @@ def morans_i(panel: Panel, values: Floats, seed: int = 0) -> dict[str, Any] | No
         return np.einsum("us,us->s", columns, neighbours.total(placed)[units] / count)
 
     observed, rng = statistic(centred[:, None])[0], np.random.default_rng(seed)
-    step, as_large = max(BATCH_CELLS // size, 1), 0
-    for start in range(0, PERMUTATIONS, step):
-        shuffled = rng.permuted(np.tile(centred, (min(step, PERMUTATIONS - start), 1)), axis=1)
+    as_large = 0
+    for span in spans(PERMUTATIONS, BATCH_CELLS // size):
+        shuffled = rng.permuted(np.tile(centred, (span.stop - span.start, 1)), axis=1)
         as_large += int((statistic(shuffled.T) >= observed - 1e-12).sum())
     return {
         "statistic": float(observed),
@@ -106,7 +109,7 @@ def _mean(total: Floats, count: Floats) -> Floats:
     return total / np.where(count > 0, count, np.nan)
 
 
-def _refit(panel: Panel, fits: Fits, unit: Ints, period: Ints, term: Floats) -> Estimates:
+def _refit(panel: Panel, fits: Fits, unit: Ints, period: Ints, term: Floats, start: Start) -> Estimates:
     """Each unit's model with `term` as the last predictor of one row; NaN drops the row."""
     x, used, each = fits.predictors.x[unit], fits.used[unit], np.arange(len(unit))
     x[each, period, -1], used[each, period] = term, ~np.isnan(term)
@@ -117,4 +120,5 @@ def _refit(panel: Panel, fits: Fits, unit: Ints, period: Ints, term: Floats) -> 
         offset=fits.predictors.offset[unit][used],
         groups=each.repeat(used.sum(axis=1)),
         exact=False,
+        start=start,
     ).estimates
