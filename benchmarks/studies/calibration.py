@@ -43,6 +43,7 @@ def main() -> None:
         columns |= {"population": "population", "temperature": "mean_temperature", "rainfall": "rainfall"}
         held_out_error("Vietnam", pd.read_csv(sys.argv[1]), columns)
     held_out_error("Simulated demo", simulate().table, COLUMNS)
+    held_out_error("Simulated, clean", simulate(**CLEAN).table, COLUMNS)
     changes = np.array([undue.screen(simulate(seed=s).table, **COLUMNS).rules()["change"] for s in SEEDS])
     print("\nChange on five more simulated panels, least and greatest, by rule:")
     print(

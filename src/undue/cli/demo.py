@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from undue.cli import options
 from undue.cli.screen import deliver
 from undue.errors import InputError
 
@@ -19,6 +20,7 @@ def demo(
     ] = "demo-output",
     seed: Annotated[int, typer.Option(metavar="N", min=0, help="Seeds the simulation.")] = 0,
     json: Annotated[bool, typer.Option("--json", help="Print the summary as JSON, for scripts.")] = False,
+    no_report: options.NoReport = False,
 ) -> None:
     """Screen simulated malaria reports from 47 facilities, and write their file as a template."""
     from undue.surveillance.pipeline import screen
@@ -30,7 +32,7 @@ def demo(
     simulation = simulate(seed=seed)
     table = simulation.table.set_axis(simulation.table.index + 1)  # files count their rows from 1
     result = replace(screen(table, **COLUMNS), simulated=True)
-    deliver(result, out, json, more={TEMPLATE: table, TRUTH: simulation.truth})
+    deliver(result, out, json, no_report, more={TEMPLATE: table, TRUTH: simulation.truth})
     if not json:
         flags = " ".join(f"--{role} {column}" for role, column in COLUMNS.items())
         typer.echo(

@@ -21,7 +21,7 @@ TABLES = (
     "regions",
     "quality",
 )
-RESULTS = ("rows.csv", *(f"{name}.csv" for name in TABLES), "summary.json")
+RESULTS = ("rows.csv", *(f"{name}.csv" for name in TABLES), "summary.json", "report.html")
 
 
 def _column(flag: str, text: str) -> Any:
@@ -66,6 +66,12 @@ def screen(
         str | None, typer.Option(metavar="PERIOD", help="List only reports from this period on for review.")
     ] = None,
     seed: Annotated[int, typer.Option(metavar="N", help="Seeds the folds and permutation tests.")] = 0,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")
+    ] = None,
+    workers: Annotated[
+        int | None, typer.Option(metavar="N", help="Run on a local Dask cluster of N processes.")
+    ] = None,
     units: options.Units = None,
     era5: options.Era5 = None,
     exclude: options.Exclude = None,
@@ -77,6 +83,7 @@ def screen(
     header_row: options.HeaderRow = None,
     out: Annotated[str | None, typer.Option(metavar="DIR", help="Write the results to this folder.")] = None,
     json: Annotated[bool, typer.Option("--json", help="Print the summary as JSON, for scripts.")] = False,
+    no_report: options.NoReport = False,
 ) -> None:
     """Screen monthly or weekly case counts: which reports look wrong, and which steer the models."""
     from undue.files.writing import check_output
@@ -106,6 +113,8 @@ def screen(
         wet_season=wet_season,
         since=since,
         seed=seed,
+        scheduler=scheduler,
+        workers=workers,
         units=units,
         era5=era5,
         exclude=exclude,
@@ -116,13 +125,14 @@ def screen(
         decimal=decimal,
         header_row=header_row,
     )
-    deliver(result, out, json, inputs=inputs)
+    deliver(result, out, json, no_report, inputs=inputs)
 
 
 def deliver(
     result: "Screening",
     out: str | None,
     json: bool,
+    no_report: bool,
     inputs: Sequence[str] = (),
     more: Mapping[str, Any] | None = None,
 ) -> None:
@@ -137,10 +147,14 @@ def deliver(
             "summary.json": result.summary(),
             **(more or {}),
         }
-        write_results(out, files, inputs)
+        if not no_report:
+            from undue.show.report.screen import screen_page
+
+            files["report.html"] = screen_page(result)
+        write_results(out, files, inputs, stale=RESULTS)
     closing = (
         "Add --out DIR for the full review list and every table."
         if out is None
-        else f"The results are in {out}. Start with review.csv."
+        else f"The results are in {out}. Start with {'review.csv' if no_report else 'report.html'}."
     )
     typer.echo(to_json(result.summary()) if json else as_text([*result.blocks(), closing]))

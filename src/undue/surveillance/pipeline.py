@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from undue.engine.cluster import cluster
 from undue.errors import counted, listing
 from undue.progress import progress
 from undue.surveillance import summaries, unit_tables
@@ -49,6 +50,8 @@ def screen(
     wet_season: str | tuple[int, int] = "11-4",
     since: str | None = None,
     seed: int = 0,
+    scheduler: Any = None,
+    workers: int | None = None,
     **reading: Any,
 ) -> Screening:
     """Find the surveillance reports that steer each unit's model, and those that look wrong.
@@ -64,6 +67,8 @@ def screen(
     wet_season: its first and last month.
     since: the first period of the review list.
     seed: of the folds and the permutation tests.
+    scheduler: the address or client of a Dask cluster, which then fits the units and the folds.
+    workers: start a local Dask cluster of this many processes instead.
     reading: units, era5, exclude, where, date_order, sheet, delimiter, decimal and header_row.
     """
     if isinstance(difference, bool):
@@ -87,7 +92,10 @@ def screen(
     )
     if since is not None:
         first_period(panel.calendar, since)  # refuses a bad period before the long work
-    with progress(f"Screening {counted(len(panel.units), 'unit')}", 100) as advance:
+    with (
+        cluster(scheduler, workers),
+        progress(f"Screening {counted(len(panel.units), 'unit')}", 100) as advance,
+    ):
         return _run_stages(panel, settings, advance)
 
 

@@ -33,7 +33,7 @@ def verdict(summary: dict[str, Any], review: pd.DataFrame) -> Iterator[Block]:
         yield SIMULATED
     yield coverage(summary)
     yield from _suspects(summary, review)
-    yield from _influence(summary)
+    yield from influence_blocks(summary)
     for note in summary["notes"]:
         # A list of names can be any length, but a remedy must be whole to be of use.
         room = LONGEST_NOTE * (4 if " --" in note else 1)
@@ -85,7 +85,7 @@ def _suspects(summary: dict[str, Any], review: pd.DataFrame) -> Iterator[Block]:
         yield Table(("unit", "period", "reported", "expected", "why"), lines, left=(0, 1, 4))
 
 
-def _influence(summary: dict[str, Any]) -> Iterator[Block]:
+def influence_blocks(summary: dict[str, Any]) -> Iterator[Block]:
     if not summary["n"]:
         yield "No model could be fitted, so influence is not measured."
         return
