@@ -4,13 +4,22 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from undue import plot as plot
+    from undue.analysis.collinearity import collinearity as collinearity
+    from undue.analysis.compare import compare as compare
+    from undue.analysis.explain import explain as explain
+    from undue.analysis.groups import groups as groups
+    from undue.analysis.masking import masking as masking
+    from undue.analysis.outliers import outlier_test as outlier_test
+    from undue.analysis.overturn import overturn as overturn
     from undue.errors import InputError as InputError
-    from undue.model.arrays import from_arrays as from_arrays
-    from undue.model.diagnostics import Diagnostics as Diagnostics
     from undue.examples import example as example
+    from undue.model.arrays import from_arrays as from_arrays
     from undue.model.diagnose import diagnose as diagnose
+    from undue.model.diagnostics import Diagnostics as Diagnostics
     from undue.model.foreign.sklearn import from_sklearn as from_sklearn
     from undue.model.foreign.statsmodels import from_statsmodels as from_statsmodels
+    from undue.show.report import report as report
     from undue.surveillance.pipeline import screen as screen
 
 __version__ = "0.1.0"
@@ -24,6 +33,15 @@ _HOMES = {
     "example": "undue.examples",
     "from_sklearn": "undue.model.foreign.sklearn",
     "from_statsmodels": "undue.model.foreign.statsmodels",
+    "plot": "undue.plot",
+    "outlier_test": "undue.analysis.outliers",
+    "overturn": "undue.analysis.overturn",
+    "collinearity": "undue.analysis.collinearity",
+    "report": "undue.show.report",
+    "groups": "undue.analysis.groups",
+    "compare": "undue.analysis.compare",
+    "explain": "undue.analysis.explain",
+    "masking": "undue.analysis.masking",
     "screen": "undue.surveillance.pipeline",
 }
 
@@ -33,7 +51,8 @@ __all__ = sorted(_HOMES)
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'undue' has no attribute {name!r}")
-    value = globals()[name] = getattr(import_module(_HOMES[name]), name)
+    home = import_module(_HOMES[name])
+    value = globals()[name] = home if home.__name__ == f"undue.{name}" else getattr(home, name)
     return value
 
 

@@ -1,0 +1,81 @@
+"""The predictors of one model as p short vectors with the lengths and angles of the weighted columns."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from undue.analysis.sample import solved
+from undue.engine.arrays import Bools, Floats, Ints
+from undue.model.diagnostics import Diagnostics
+
+PROBES = 256  # rows on which a guess about the columns is tried first
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """Over the columns that are not aliased, which `terms` and `constant` count from 0."""
+
+    columns: Ints  # their places in the design
+    root: Floats  # the inverse of X'WX is root root'
+    vectors: Floats  # X'WX is vectors' vectors
+    coef: Floats
+    constant: int | None  # the intercept
+    terms: Mapping[str, Sequence[int]]  # a wholly aliased term has no columns
+
+    @property
+    def slopes(self) -> list[int]:
+        return [at for at in range(len(self.columns)) if at != self.constant]
+
+    def centred(self) -> Floats:
+        """The vectors, less their means where the model has an intercept."""
+        if self.constant is None:
+            return self.vectors
+        one = self.vectors[:, self.constant] / np.linalg.norm(self.vectors[:, self.constant])
+        return self.vectors - np.outer(one, one @ self.vectors)
+
+    def inflation(self) -> Floats:
+        """Fox and Monette's generalised VIF of each term: det(X'WX) det(its inverse), on the term's block."""
+        centred = self.centred()
+        values = (np.vecdot(centred.T, centred.T) * np.vecdot(self.root, self.root)).tolist()
+
+        def of(term: Sequence[int]) -> float:
+            if len(term) < 2:
+                return values[term[0]] if term else np.inf
+            triangles = (np.linalg.qr(block, mode="r") for block in (centred[:, term], self.root[term].T))
+            return float(np.exp(2 * sum(np.log(np.abs(np.diag(r))).sum() for r in triangles)))
+
+        return np.maximum([of(term) for term in self.terms.values()], 1.0)
+
+
+def probe_rows(n: int) -> Ints:
+    return np.arange(n) if n <= PROBES else np.random.default_rng(0).integers(0, n, PROBES)
+
+
+def constant_columns(x: Floats, among: Bools) -> list[int]:
+    """The columns that hold one value, other than 0, in all of these rows."""
+    rows = np.flatnonzero(among)
+    probe = x[rows[probe_rows(len(rows))]]
+    alike = np.flatnonzero((probe == probe[:1]).all(axis=0) & probe.any(axis=0))
+    return [int(j) for j in alike if (x[:, j] == probe[0, j]).all(where=among)]
+
+
+def geometry_of(d: Diagnostics) -> Geometry:
+    fit = solved(d.engine)
+    columns = np.flatnonzero(~fit.aliased[0])
+    place = {column: at for at, column in enumerate(columns.tolist())}
+    intercept = next((j for j in constant_columns(d.design.x, ~np.isnan(d.hat)) if j in place), None)
+    terms = d.design.terms or {name: [j] for j, name in enumerate(d.design.columns)}
+    root = fit.root[0][np.ix_(columns, columns)]
+    return Geometry(
+        columns,
+        root,
+        np.linalg.inv(root),
+        fit.coef[0, columns],
+        None if intercept is None else place[intercept],
+        {
+            name: [place[j] for j in own if j in place and j != intercept]
+            for name, own in terms.items()
+            if list(own) != [intercept]
+        },
+    )

@@ -1,0 +1,174 @@
+"""The influence of whole clusters, such as a facility or a year, by exact deletion."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from undue.analysis.result import Finding, check_result, check_single, group_codes, model_of, shown
+from undue.analysis.sample import solved
+from undue.display import Block
+from undue.engine.arrays import Bools, Floats, Ints
+from undue.engine.measures import RowStatus
+from undue.engine.squares import involved
+from undue.engine.threads import serial_blas
+from undue.errors import InputError, counted, in_rows, listing
+from undue.model.cutoffs import exceeds
+from undue.model.diagnostics import Diagnostics
+from undue.terminal import number
+
+WHOLE = 1 - 1e-8  # a group with this share of the information in some direction has all of it
+SHOWN = 8
+_STATUSES = {
+    RowStatus.UNUSED: "no_rows",
+    RowStatus.NO_REFIT: "no_refit",
+    RowStatus.EXACT_FIT: "exact_fit",
+    RowStatus.NO_FIT: "no_fit",
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Groups(Finding):
+    """Each table has a line per group. A coefficient that only the group itself determines is NaN."""
+
+    table: (
+        pd.DataFrame
+    )  # n, status, cooks_d, leverage, flagged, moves_most, shift; k for the negative binomial
+    dfbeta: pd.DataFrame  # each coefficient, less its value without the group
+    dfbetas: pd.DataFrame  # the same in standard errors of the full fit
+
+    def details(self) -> Iterator[Block]:
+        top = self.table.sort_values("cooks_d", ascending=False, kind="stable")
+        yield from shown(top.drop(columns="status") if (top["status"] == "ok").all() else top, most=SHOWN)
+
+
+def groups(d: Diagnostics, by: Any) -> Groups:
+    """Delete each group in turn, exactly. `by` is a column's name, a list of names, or one label per row.
+
+    `cooks_d` is Cook's distance for the whole group, `leverage` is the sum of its rows' hat values, and a group
+    is flagged above 4 / (number of groups). `shift` is how far the coefficient `moves_most` moves without it,
+    in standard errors. Where `d` has a model per group, each model's own clusters are deleted from it.
+    """
+    check_result(d)
+    if d.groups is None:
+        check_single(d, "groups")
+    given, labels = group_codes(d, by, "by")
+    if len(labels) < 2:
+        raise InputError(f"`by` makes {counted(len(labels), 'group')}. Deleting one needs at least two.")
+    codes, labels, models = _within_models(d, given, labels)
+    fit, fitted, count = d.engine.estimates, ~np.isnan(d.hat), len(labels)
+    n, leverage = (np.bincount(codes + 1, values, count + 1)[1:] for values in (fitted, np.nan_to_num(d.hat)))
+    deletion = d.engine.delete_groups(codes)
+    lost = _undetermined(d, np.where(fitted, codes, -1), models, leverage)
+    # With nothing left to estimate, there is no fit to compare with.
+    emptied = (lost | np.isnan(fit.coef[models])).all(axis=1) & (n > 0)
+    status = np.where(emptied, RowStatus.NO_REFIT, deletion.status)
+    distance = np.where(emptied, np.inf, deletion.cooks_d)
+    dfbeta = np.where(lost, np.nan, deletion.dfbeta)
+    with np.errstate(all="ignore"):
+        dfbetas = dfbeta / np.sqrt(np.einsum("gii->gi", fit.cov) * fit.dispersion[:, None])[models]
+        limit = 4 / np.bincount(models, n > 0)[models]
+    most = np.nan_to_num(np.abs(dfbetas), nan=-1).argmax(axis=1)
+    shift, names = -dfbetas[np.arange(count), most], pd.Index(d.design.columns)
+    columns = {
+        "n": n.astype(int),
+        "status": np.select([status == code for code in _STATUSES], list(_STATUSES.values()), "ok"),
+        "cooks_d": distance,
+        "leverage": leverage,
+        "flagged": exceeds(distance, limit),
+        "moves_most": names[most].where(~np.isnan(shift), ""),
+        "shift": shift,
+    }
+    if d.design.family.has_k and d.design.k is None:
+        columns["k"] = deletion.k
+    table = pd.DataFrame(columns, labels)
+    return Groups(
+        findings=list(_findings(table, limit)),
+        notes=list(_notes(d, table, fitted & (given < 0), lost[~emptied].any())),
+        table=table,
+        dfbeta=pd.DataFrame(dfbeta, labels, names),
+        dfbetas=pd.DataFrame(dfbetas, labels, names),
+    )
+
+
+def _within_models(d: Diagnostics, codes: Ints, labels: pd.Index) -> tuple[Ints, pd.Index, Ints]:
+    """Split the groups by model: each row's new code, the new labels, and each one's model."""
+    if d.groups is None:
+        return codes, labels, np.zeros(len(labels), np.intp)
+    if set(labels.names) <= set(d.groups.names) and d.design.data is not None:
+        raise InputError(
+            f"Each {listing(labels.names)} has a model of its own, which deleting it would leave empty. Group "
+            "by another column, or fit one model to all rows."
+        )
+    known = (codes >= 0) & (model_of(d) >= 0)
+    pairs, inverse = np.unique((model_of(d) * len(labels) + codes)[known], return_inverse=True)
+    codes = np.full(len(d), -1)
+    codes[known] = inverse
+    models, inner = np.divmod(pairs, len(labels))
+    levels = [
+        part.get_level_values(at) for part in (d.groups[models], labels[inner]) for at in range(part.nlevels)
+    ]
+    names = [level.name for level in levels]
+    names = [f"{name}_{at}" if name in names[:at] else name for at, name in enumerate(names)]
+    return codes, pd.MultiIndex.from_arrays(levels, names=names), models
+
+
+def _undetermined(d: Diagnostics, codes: Ints, models: Ints, leverage: Floats) -> Bools:
+    """For each group, the coefficients that the other rows cannot estimate, such as that of its own dummy."""
+    lost = np.zeros((len(models), len(d.design.columns)), bool)
+    # The hat values sum to the rank, so there are no more of these than coefficients.
+    candidates = np.flatnonzero(leverage > WHOLE)
+    if not candidates.size:
+        return lost
+    fit, weights = solved(d.engine), d.measure("working_weight")
+    order = np.argsort(codes, kind="stable")
+    starts = np.searchsorted(codes[order], np.arange(len(models) + 1))
+    with serial_blas():
+        for group in candidates:
+            rows, model = order[starts[group] : starts[group + 1]], models[group]
+            x = d.design.x[rows] * np.sqrt(weights[rows, None])
+            used = np.flatnonzero(x.any(axis=0))
+            # Only the columns that the group fills take part, which for a design of dummies are few.
+            basis, small = np.linalg.qr(fit.root[model][used].T)
+            whitened = x[:, used] @ small.T
+            shares, axes = np.linalg.eigh(whitened.T @ whitened)
+            free = fit.root[model] @ (basis @ axes[:, shares > WHOLE])
+            lost[group] = involved(free[None], fit.norms[model][None])[0]
+    return lost
+
+
+def _findings(table: pd.DataFrame, limit: Floats) -> Iterator[str]:
+    distance, flagged = table["cooks_d"].to_numpy(), table["flagged"].to_numpy()
+    if np.isnan(distance).all():
+        yield "No group has a Cook's distance, so none is ranked."
+        return
+    ranked = np.argsort(-distance, kind="stable")
+    rule = (
+        f"4/{4 / limit[0]:,.0f} = {number(limit[0])}" if np.ptp(limit) == 0 else "4 / (groups in the model)"
+    )
+    named = f": {listing(table.index[ranked[flagged[ranked]][:6]].tolist())}" * bool(flagged.any())
+    passing = f"{flagged.sum():,}" if flagged.any() else "none"
+    yield f"Of {counted(len(table), 'group')}, {passing} {'have' if flagged.sum() > 1 else 'has'} a Cook's distance above {rule}{named}."
+    top, label = table.iloc[ranked[0]], table.index[ranked[:1]].tolist()[0]
+    if top["status"] == "no_refit":
+        yield f"Without {label} the model cannot be fitted."
+    elif top["moves_most"]:
+        yield (
+            f"Without {label} ({counted(top['n'], 'row')}, distance {number(top['cooks_d'])}), "
+            f"{top['moves_most']} {'rises' if top['shift'] > 0 else 'falls'} by "
+            f"{number(abs(top['shift']), 2)} standard errors."
+        )
+
+
+def _notes(d: Diagnostics, table: pd.DataFrame, ungrouped: Bools, any_lost: bool) -> Iterator[str]:
+    if ungrouped.any():
+        yield f"In no group, and so kept in every fit: {in_rows(d.index[ungrouped])}."
+    if any_lost:
+        yield (
+            "A coefficient that only one group determines, such as its own dummy, has no change for that "
+            "group; the distance covers what the other rows can estimate."
+        )
+    if (failed := table.index[table["status"] == "no_refit"]).size > 1:
+        yield f"The model has no finite fit without any one of: {listing(failed.tolist())}."

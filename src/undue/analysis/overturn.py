@@ -1,0 +1,212 @@
+"""How few rows overturn a finding?"""
+
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import stdtr
+
+from undue.analysis.overturn_search import Question, Step, search
+from undue.analysis.result import LEVEL, Finding, check_share, check_single, group_codes, p_text, shown
+from undue.analysis.sample import Sample, sample_of, solved
+from undue.display import Block
+from undue.engine.arrays import Ints
+from undue.engine.threads import serial_blas
+from undue.errors import InputError, counted, in_rows, listing, unknown
+from undue.model.diagnostics import Diagnostics
+from undue.terminal import number
+
+GOALS = {
+    "sign": "flips the sign of {term}",
+    "significance": "takes the significance from {term}",
+    "opposite": "makes {term} significant in the opposite direction",
+}
+USUAL_SHARE = 0.1
+USUAL_ROWS = 10  # searched in any case, where they are under half of the rows
+PATH_LINES = 12
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Overturn(Finding):
+    term: str
+    goal: str
+    errors: str  # classical, HC1 or clustered
+    level: float
+    found: bool
+    rows: list[Hashable]  # in the order of removal; empty if no set was found, or none is needed
+    positions: Ints = field(repr=False)
+    estimate: float  # without `rows`, like the next two
+    std_error: float
+    p_value: float
+    limit: int  # the most rows that the search would remove
+    path: pd.DataFrame  # a line per refit: removed, row (the latest), estimate, std_error, low, high, p_value
+
+    def details(self) -> Iterator[Block]:
+        if len(self.path) > 1:
+            lines = np.unique(np.linspace(0, len(self.path) - 1, PATH_LINES).round().astype(int))
+            path = self.path.iloc[lines].drop(columns=["low", "high"]).fillna({"row": ""})
+            yield from shown(path, {"estimate": 4, "p_value": 2})
+
+
+def overturn(
+    d: Diagnostics,
+    term: str | int,
+    goal: str = "sign",
+    *,
+    errors: str | None = None,
+    cluster: Any = None,
+    level: float = LEVEL,
+    max_share: float | None = None,
+) -> Overturn:
+    """Search for the smallest set of rows whose removal overturns what a coefficient says.
+
+    `goal` is "sign", "significance" (it is no longer significant at `level`) or "opposite" (it is significant
+    with the other sign). `errors` is "classical" or "HC1"; `cluster`, a column's name or one label per row,
+    asks for clustered errors. The search stops at `max_share` of the rows: by default a tenth, or 10 rows if
+    that is more. Every figure in the result comes from a true refit, but a smaller set may exist.
+    """
+    check_single(d, "overturn")
+    check_share("level", level)
+    if goal not in GOALS:
+        raise unknown("goal", goal, GOALS)
+    column, errors, sample = _column(d, term), _errors(errors, cluster), sample_of(d)
+    fit, full, name = d.engine.estimates, solved(d.engine), d.design.columns[column]
+    if np.isnan(estimate := fit.coef[0, column]):
+        why = "is aliased with earlier columns" if fit.aliased[0, column] else "has no finite estimate"
+        raise InputError(f"{name} {why}, so there is nothing to overturn. Choose another term.")
+    if fit.exact_fit[0] and sample.family.free_dispersion:
+        raise InputError("The model fits exactly, so removing rows changes no coefficient.")
+    clusters = None if cluster is None else _clusters(d, sample, cluster)
+    direction, limit = -1.0 if estimate < 0 else 1.0, _limit(len(sample), int(fit.rank[0]), max_share)
+    question = Question(
+        sample, column, goal, direction, level, errors != "classical", clusters, full.aliased[0]
+    )
+    with np.errstate(all="ignore"), serial_blas():
+        steps, found = search(question, full, limit)
+        path = _path(d, sample, steps)
+    positions = sample.positions[np.concatenate([step.rows for step in (steps if found else steps[:1])])]
+    rows, last = d.index[positions].tolist(), len(steps) - 1 if found else 0
+    return Overturn(
+        findings=_findings(GOALS[goal].format(term=name), name, rows, found, path, len(sample), errors),
+        notes=_notes(len(rows), found),
+        term=name,
+        goal=goal,
+        errors=errors,
+        level=level,
+        found=found,
+        rows=rows,
+        positions=positions,
+        estimate=steps[last].estimate,
+        std_error=steps[last].std_error,
+        p_value=float(path["p_value"].iat[last]),
+        limit=limit,
+        path=path,
+    )
+
+
+def _column(d: Diagnostics, term: str | int) -> int:
+    """A coefficient by its name, by its formula term if that has only the one, or by its position."""
+    names, terms = list(d.design.columns), d.design.terms or {}
+    if term in names:
+        return names.index(str(term))
+    if isinstance(term, int | np.integer) and 0 <= term < len(names):
+        return int(term)
+    choices = {**terms, **{name: [at] for at, name in enumerate(names)}}
+    for name, variables in (d.design.term_variables or {}).items():
+        if (
+            len(variables) == 1
+            and sum(variables[0] in other for other in d.design.term_variables.values()) == 1
+        ):  # type: ignore[union-attr]
+            choices.setdefault(str(variables[0]), terms[name])
+    columns = {_loosely(name): places for name, places in choices.items()}.get(_loosely(term))
+    if columns is None:
+        raise unknown("coefficient", term, names)
+    if len(columns) > 1:
+        raise InputError(
+            f"{term} has {len(columns)} coefficients. Name one: {listing((names[j] for j in columns), 12)}."
+        )
+    return columns[0]
+
+
+def _loosely(name: object) -> str:
+    return "".join(str(name).split()).casefold()
+
+
+def _errors(errors: str | None, cluster: Any) -> str:
+    kinds = {"classical": "classical", "hc1": "HC1", "clustered": "clustered", "cluster": "clustered"}
+    kind = "classical" if errors is None else kinds.get(str(errors).lower())
+    if kind is None:
+        raise unknown("kind of standard errors", errors, ("classical", "HC1", "clustered"))
+    if cluster is None and kind == "clustered":
+        raise InputError("Clustered errors need `cluster`: a column's name, or one label per row.")
+    if cluster is not None and errors is not None and kind == "classical":
+        raise InputError("`cluster` asks for clustered errors, and `errors` for classical ones. Give one.")
+    return kind if cluster is None else "clustered"
+
+
+def _clusters(d: Diagnostics, sample: Sample, cluster: Any) -> Ints:
+    codes = group_codes(d, cluster, "cluster")[0][sample.positions]
+    if (codes < 0).any():
+        blank = in_rows(d.index[sample.positions[codes < 0]])
+        raise InputError(f"The cluster is missing in {blank}. Fill it in, or fit without those rows.")
+    if codes.min() == codes.max():
+        raise InputError("All rows are in one cluster. Clustered errors need at least two.")
+    return codes
+
+
+def _limit(n: int, rank: int, share: float | None) -> int:
+    if share is not None:
+        check_share("max_share", share)
+    most = max(int(USUAL_SHARE * n), min(USUAL_ROWS, n // 2)) if share is None else int(share * n + 1e-9)
+    return max(min(max(most, 1), n - rank - 1), 0)
+
+
+def _path(d: Diagnostics, sample: Sample, steps: Sequence[Step]) -> pd.DataFrame:
+    estimate, error, freedom, critical = np.array([step[1:] for step in steps]).T
+    latest = d.index[sample.positions[[step.rows[-1] for step in steps[1:]]]].tolist()
+    columns = {
+        "removed": np.cumsum([len(step.rows) for step in steps]),
+        "row": pd.Series([None, *latest], dtype=object),
+        "estimate": estimate,
+        "std_error": error,
+        "low": estimate - critical * error,
+        "high": estimate + critical * error,
+        "p_value": 2 * stdtr(freedom, -np.abs(estimate / error)),
+    }
+    return pd.DataFrame(columns)
+
+
+def _findings(
+    effect: str, name: str, rows: Sequence[Hashable], found: bool, path: pd.DataFrame, n: int, errors: str
+) -> list[str]:
+    first, last = (
+        f"{number(estimate, 4)} (SE {number(error)}, {p_text(p_value)})"
+        for estimate, error, p_value in path[["estimate", "std_error", "p_value"]].to_numpy()[[0, -1]]
+    )
+    searched = int(path["removed"].iat[-1])
+    share = f"{number(100 * searched / n, 2)}%"
+    kind = [] if errors == "classical" else [f"The standard errors are {errors}."]
+    if found and not rows:
+        return [f"{name} is not significant to begin with: {first}.", *kind]
+    if found:
+        return [
+            f"Removing {searched:,} of {counted(n, 'row')} ({share}) {effect}: from {first} to {last}.",
+            f"{'It is row' if len(rows) == 1 else 'They are rows'} {listing(rows, 12)}.",
+            *kind,
+        ]
+    reach = [f"The furthest that the search moved it is from {first} to {last}."] * bool(searched)
+    return [
+        f"No set was found within {share} of the rows ({searched:,} of {n:,}) that {effect}.",
+        *reach,
+        *kind,
+    ]
+
+
+def _notes(size: int, found: bool) -> list[str]:
+    if not found:
+        return ["That proves nothing: the search does not try every set, and a larger one may do it."]
+    bound = "The count is an upper bound, confirmed by a refit: a smaller set may exist."
+    meaning = "It shows how much rests on a few rows, not that they are wrong."
+    return [bound, meaning] if size > 1 else [meaning] * size

@@ -1,0 +1,132 @@
+"""What the follow-up analyses share: the form of a result, and the checks on what is asked."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from undue.display import Block, Displayed, Table
+from undue.engine.arrays import Ints
+from undue.engine.estimates import Outcome
+from undue.errors import InputError, counted
+from undue.model.diagnostics import Diagnostics
+from undue.model.status import failure
+from undue.terminal import number
+
+LEVEL = 0.05
+MOST_LINES = 12
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Finding(Displayed):
+    """The result of a follow-up analysis."""
+
+    findings: Sequence[str]  # what it shows, in plain sentences
+    notes: Sequence[str] = ()  # how far to trust it
+
+    def details(self) -> Iterator[Block]:
+        """What is shown between the findings and the notes."""
+        return iter(())
+
+    def blocks(self) -> Iterator[Block]:
+        yield " ".join(self.findings)
+        yield from self.details()
+        if self.notes:
+            yield " ".join(self.notes)
+
+    def summary(self) -> dict[str, Any]:
+        """The result as a dict of plain values and tables."""
+        values = {field.name: getattr(self, field.name) for field in fields(self) if field.repr}
+        return {
+            name: flat(value) if isinstance(value, pd.DataFrame) else value for name, value in values.items()
+        }
+
+
+def flat(table: pd.DataFrame) -> pd.DataFrame:
+    """The table with a named index as its first columns."""
+    if not any(name is not None for name in table.index.names):
+        return table
+    names = [f"id_{name}" if name in table.columns else name for name in table.index.names]
+    return table.reset_index(names=names)
+
+
+def shown(
+    table: pd.DataFrame, digits: Mapping[str, int] | None = None, most: int = MOST_LINES
+) -> list[Block]:
+    """The first lines of a table, for display."""
+    lines = flat(table.iloc[:most])
+    if lines.empty:
+        return []
+    cells = [
+        [number(value, (digits or {}).get(str(name), 3)) for value in column]
+        if column.dtype.kind == "f"
+        else [{True: "yes", False: ""}[value] if isinstance(value, bool) else value for value in column]
+        for name, column in lines.items()
+    ]
+    words = [at for at, kind in enumerate(lines.dtypes) if kind.kind not in "fiu"]
+    blocks: list[Block] = [Table(list(map(str, lines.columns)), list(zip(*cells, strict=True)), words)]
+    return blocks + [f"And {counted(len(table) - most, 'more line')}."] * (len(table) > most)
+
+
+def row_index(d: Diagnostics, positions: Ints) -> pd.Index:
+    """These rows' labels, as the index of a table."""
+    return pd.Index(d.index[positions].to_flat_index(), name="row", tupleize_cols=False)
+
+
+def p_text(p_value: float) -> str:
+    return "p < 1e-16" if p_value < 1e-16 else f"p = {number(p_value, 2)}"
+
+
+def check_result(d: object) -> None:
+    if not isinstance(d, Diagnostics):
+        raise InputError(
+            f"This needs the result of undue.diagnose or undue.from_*, and got {type(d).__name__}."
+        )
+
+
+def check_single(d: Diagnostics, analysis: str) -> None:
+    """Refuse anything but one fitted model."""
+    check_result(d)
+    if d.groups is not None:
+        raise InputError(
+            f"{analysis} works on one model, and this result has one per group. Choose a group with "
+            f"d.group({d.groups[:1].tolist()[0]!r}), or on the command line with --where in place of --by."
+        )
+    fit = d.engine.estimates
+    if fit.outcome[0] != Outcome.OK:
+        raise InputError(failure(fit.outcome[0], fit.n[0], len(d.design.columns)))
+
+
+def check_share(name: str, value: object) -> None:
+    if not (isinstance(value, Real) and 0 < float(value) < 1):
+        raise InputError(f"{name} is {value!r}. It must be a number between 0 and 1, such as 0.05.")
+
+
+def model_of(d: Diagnostics) -> Ints:
+    """Each row's model; -1 where its group is missing."""
+    return np.zeros(len(d), np.intp) if d.codes is None else d.codes
+
+
+def group_codes(d: Diagnostics, by: Any, option: str) -> tuple[Ints, pd.Index]:
+    """Each row's group, -1 where it is missing, and the groups' labels."""
+    from undue.model.diagnostics import _group_codes
+    from undue.model.formula.options import read_by
+
+    frame = d.design.data
+    if frame is None:
+        if isinstance(by, str):
+            raise InputError(
+                f"This model was not fitted from a table, so it has no column {by!r}. "
+                f"Give `{option}` one label per row."
+            )
+        frame = pd.DataFrame(index=d.index)
+    try:
+        keys = read_by(by, frame)
+    except InputError as error:
+        raise InputError(str(error).replace("`by`", f"`{option}`")) from None
+    if keys is None:
+        raise InputError(f"`{option}` needs a column's name, or one label per row.")
+    return _group_codes(keys)

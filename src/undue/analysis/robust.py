@@ -1,0 +1,160 @@
+"""Robust fits, by reweighting around the engine's least squares.
+
+Least squares gets Huber's M-estimate, as MASS::rlm. The other families get Cantoni and Ronchetti's
+bounded-influence quasi-likelihood, as robustbase::glmrob with weights.on.x = "hat".
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from undue.analysis.laws import Units, law, units_of
+from undue.analysis.sample import Sample, row_spans, sample_of, score_sign, solved, squares_of
+from undue.engine.arrays import TINY, Floats, spans
+from undue.engine.squares import Squares
+from undue.engine.threads import as_worker, in_threads, serial_blas
+from undue.model.diagnostics import Diagnostics
+from undue.progress import progress
+
+HUBER = 1.345  # 95% efficient for normal errors
+NORMAL_MAD = 0.6745
+SETTLED = 1e-6  # standard errors moved in one round
+MOST_ROUNDS = 300
+
+
+@dataclass(frozen=True)
+class RobustFit:
+    name: str
+    coef: Floats
+    std_error: Floats
+    weights: Floats  # one per input row: 1, or less for a residual that is clipped
+    dispersion: float
+    k: float
+    converged: bool
+
+
+class _Summit(NamedTuple):
+    coef: Floats
+    variance: Floats
+    weights: Floats
+    dispersion: float
+    alpha: float
+    converged: bool
+
+
+def robust_fit(d: Diagnostics) -> RobustFit:
+    sample, full, fit = sample_of(d), solved(d.engine), d.engine.estimates
+    with np.errstate(all="ignore"), serial_blas():
+        if sample.family.linear:
+            name, summit = "Huber", _huber(sample, full.coef[0], full.root[0], int(fit.rank[0]))
+        else:
+            units = units_of(d).take(sample.positions)
+            quasi = _Quasi(sample, units, 1 - fit.rank[0] / fit.n[0])
+            name, summit = "bounded-influence", quasi.climb(full.coef[0], fit.dispersion[0], full.alpha[0])
+        known = np.where(np.isnan(fit.coef[0]), np.nan, 1)
+        weights = np.full(len(d), np.nan)
+        weights[sample.positions] = summit.weights
+        error, k = np.sqrt(summit.variance) * known, float(np.divide(1, summit.alpha))
+    return RobustFit(name, summit.coef * known, error, weights, summit.dispersion, k, summit.converged)
+
+
+def _huber_weights(residuals: Floats) -> Floats:
+    return np.fmin(HUBER / np.abs(residuals), 1)
+
+
+def _step(x: Floats, weights: Floats, target: Floats) -> tuple[Floats, Squares]:
+    squares = squares_of(x, weights, lambda span: target[None, span])
+    return squares.root[0] @ squares.projected[0, :, 0], squares
+
+
+def _huber(sample: Sample, coef: Floats, root: Floats, rank: int) -> _Summit:
+    n, prior = len(sample), sample.prior()
+    root_prior, converged = np.sqrt(prior), False
+    rounding = 1e-13 * np.abs(sample.y * root_prior).mean()
+    with progress("Robust fit", MOST_ROUNDS) as advance:
+        for _ in range(MOST_ROUNDS):
+            residuals = sample.y - sample.eta(coef)
+            scaled = residuals * root_prior
+            scale = max(float(np.median(np.abs(scaled))) / NORMAL_MAD, rounding)
+            weights = _huber_weights(scaled / scale)
+            if converged := converged or scale == rounding:
+                break
+            step, squares = _step(sample.x, prior * weights, residuals)
+            coef, converged = coef + step, bool(np.linalg.norm(squares.projected) < SETTLED * scale)
+            advance(1)
+    inside = weights == 1
+    widening = (1 + rank * inside.var(ddof=1) / (n * inside.mean() ** 2)) / inside.mean()
+    variance = ((scaled * weights) ** 2).sum() / (n - rank) * widening**2 * np.vecdot(root, root)
+    return _Summit(coef, variance, weights, scale**2, 0.0, converged)
+
+
+class _Quasi:
+    """Solves sum of (clipped residual - its expectation) * sqrt(working weight) * (1 - hat) * x = 0."""
+
+    def __init__(self, sample: Sample, units: Units, spare: float) -> None:
+        self.sample, self.units, self.spare = sample, units, spare
+        root = squares_of(sample.x, None).root[0]
+        hat = np.concatenate([((sample.x[span] @ root) ** 2).sum(axis=1) for span in row_spans(sample.x)])
+        self.ordinary = np.maximum(1 - hat, 1e-6)
+
+    def rows(self, eta: Floats, dispersion: float, alpha: float) -> Floats:
+        """Each row's mean, working weight and Pearson residual, then its three clipped moments."""
+        sample, family = self.sample, self.sample.family
+
+        def job(span: slice) -> Floats:
+            y, units = sample.y[span], self.units.take(span)
+            point = family.at(y, eta[span], np.array(alpha))
+            each = law(family, y, point.base.mean, units, dispersion, alpha, cautious=False)
+            residual = np.nan_to_num((each.value - each.mean) / np.sqrt(each.variance))
+            weight = point.expected() * units.size / dispersion
+            return np.stack([point.base.mean, weight, residual, *np.nan_to_num(each.clipped_moments(HUBER))])
+
+        return np.hstack(list(in_threads(lambda span: as_worker(job, span), list(spans(len(eta), 4096)))))
+
+    def climb(self, coef: Floats, dispersion: float, alpha: float) -> _Summit:
+        sample, family, sign = self.sample, self.sample.family, score_sign(self.sample.family)
+        counted, converged = self.units.copies * self.ordinary, False
+        with progress("Robust fit", MOST_ROUNDS) as advance:
+            for _ in range(MOST_ROUNDS):
+                eta = sample.eta(coef)
+                mean, weight, residual, first, second, slope = self.rows(eta, dispersion, alpha)
+                weights = _huber_weights(residual)
+                if converged or not dispersion > 0:
+                    break
+                # Scoring, with less curvature for the clipped rows, so that a distant start moves quickly.
+                curvature = np.maximum(slope, 0.01) * weights / 0.95
+                target = sign * (residual * weights - first) / (curvature * np.sqrt(weight + TINY))
+                step, squares = _step(sample.x, counted * curvature * weight, target)
+                reach = np.max(np.abs(sample.x @ step) / family.link.scale(eta))
+                coef = coef + step * min(1, (0.5 if family.link.bounded else 3) / reach)
+                moved = float(np.linalg.norm(squares.projected))
+                if family.free_dispersion:
+                    change, size = self._rescaling(residual, second, np.ones(1))
+                    dispersion, moved = dispersion * np.exp(np.clip(change, -2, 2)), moved + size
+                elif family.has_k and sample.k is None:
+                    change, size = self._rescaling(residual, second, mean / (1 + alpha * mean))
+                    room = alpha + 1 / mean.mean()
+                    alpha = max(alpha + np.clip(change, -0.6 * room, room), 0)
+                    moved += size * (alpha > 0)
+                converged = moved < SETTLED
+                advance(1)
+        variance = self._variance(counted * weight, first / np.sqrt(weight + TINY), second, slope)
+        return _Summit(coef, variance, weights, float(dispersion), float(alpha), converged)
+
+    def _rescaling(self, residual: Floats, expected: Floats, slope: Floats) -> tuple[float, float]:
+        """Newton's step for Huber's Proposal 2, in a parameter that moves each log variance by `slope`.
+
+        The second value is its size, roughly in standard errors.
+        """
+        copies, square = self.units.copies, residual**2
+        excess = (copies * slope) @ (np.minimum(square, HUBER**2) - self.spare * expected)
+        curvature = (copies * slope**2) @ np.where(square < HUBER**2, square, 0) + TINY
+        return excess / curvature, abs(excess) / np.sqrt((copies * slope**2).sum())
+
+    def _variance(self, weight: Floats, drift: Floats, second: Floats, slope: Floats) -> Floats:
+        x = self.sample.x
+        root = squares_of(x, weight * np.maximum(slope, 0)).root[0]
+        bread, spread = root @ root.T, weight * self.ordinary * second
+        variance = sum(spread[span] @ (x[span] @ bread) ** 2 for span in row_spans(x))
+        return variance - (bread @ ((weight * drift) @ x)) ** 2 / self.units.copies.sum()

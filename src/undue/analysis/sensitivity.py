@@ -1,0 +1,155 @@
+"""The coefficients with and without some rows, and the conclusions that change."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pandas as pd
+
+from undue.analysis.geometry import constant_columns
+from undue.analysis.result import LEVEL, Finding, model_of, p_text
+from undue.analysis.sample import solved
+from undue.engine.arrays import Floats, Ints
+from undue.errors import InputError, counted, in_rows
+from undue.model.diagnostics import Diagnostics
+from undue.model.overview import TOP_ROWS
+from undue.model.tables import coefficient_table, table
+from undue.terminal import number
+
+MOST_CHANGES = 4  # that are spelt out
+MOST_KEPT = 200  # as sentences; the table has them all
+# The gravest first. The last is of a coefficient that is significant in neither fit.
+CHANGES = ("reverses", "loses significance", "gains significance", "has no estimate", "changes sign")
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Sensitivity(Finding):
+    rows: list[Hashable]
+    positions: Ints = field(repr=False)
+    coefficients: pd.DataFrame  # estimate, std_error and p_value; the same `_without`; shift; change
+    changes: Sequence[str]
+    refit: Diagnostics = field(repr=False)  # the model with those rows at weight 0
+
+
+def influential_rows(d: Diagnostics) -> Ints:
+    """The few most influential rows of each model, among those that pass the cut-off for Cook's distance."""
+    rows = np.flatnonzero(d.flags["cooks_d"])
+    rows = rows[np.lexsort((-d.cooks_d[rows], model_of(d)[rows]))]
+    models, fit = model_of(d)[rows], d.engine.estimates
+    # Enough rows must remain for a test.
+    return rows[
+        np.arange(len(rows)) - np.searchsorted(models, models)
+        < np.minimum(TOP_ROWS, fit.n - fit.rank - 1)[models]
+    ]
+
+
+def sensitivity(d: Diagnostics, positions: Ints | None = None, level: float = LEVEL) -> Sensitivity:
+    """Refit without the rows at these positions; by default, without the most influential."""
+    chosen = influential_rows(d) if positions is None else positions
+    rows, refit = d.index[chosen].tolist(), _without(d, chosen)
+    coefficients, changes, count = _coefficients(d, refit, chosen, level)
+    subject = in_rows(rows)
+    if positions is None and d.groups is not None:
+        subject = f"each group's most influential rows (up to {TOP_ROWS}; {len(rows):,} in all)"
+    findings = list(_findings(subject, coefficients, changes, count, level)) if rows else []
+    return Sensitivity(
+        findings=findings or ["No row passes the cut-off for Cook's distance, so both fits are the same."],
+        rows=rows,
+        positions=chosen,
+        coefficients=coefficients,
+        changes=changes,
+        refit=refit,
+    )
+
+
+def _without(d: Diagnostics, positions: Ints) -> Diagnostics:
+    if not positions.size:
+        return d
+    weights = np.ones(len(d)) if d.design.weights is None else d.design.weights.copy()
+    weights[positions] = 0
+    try:
+        return Diagnostics(replace(d.design, weights=weights), d.method, d.cutoffs)
+    except InputError as error:
+        raise InputError(f"There is no fit without {in_rows(d.index[positions])}. {error}") from None
+
+
+def _coefficients(
+    d: Diagnostics, refit: Diagnostics, positions: Ints, level: float
+) -> tuple[pd.DataFrame, list[str], int]:
+    """The table for the models that lose rows, sentences on the gravest changes, and how many there are."""
+    names, fit = d.design.columns, d.engine.estimates
+    before, after = (
+        coefficient_table(result.engine, names, None)[["estimate", "std_error", "p_value"]].to_numpy().T
+        for result in (d, refit)
+    )
+    if (refit.engine.estimates.rank < fit.rank).any():
+        lost = solved(refit.engine).undetermined(solved(d.engine).aliased)
+        after = np.where(lost.ravel(), np.nan, after)
+    kinds = _kinds(before, after, level)
+    with np.errstate(all="ignore"):
+        shift = np.where(before[1] > 0, (after[0] - before[0]) / before[1], np.nan)
+    models, terms = np.divmod(np.arange(len(shift)), len(names))
+    columns = {
+        "term": np.asarray(names, object)[terms],
+        **dict(zip(("estimate", "std_error", "p_value"), before, strict=True)),
+        **dict(zip(("estimate_without", "std_error_without", "p_value_without"), after, strict=True)),
+        "shift": shift,
+        "change": np.array([*CHANGES, ""], object)[kinds],
+    }
+    # Whether an intercept differs from 0 is seldom a conclusion, unless it is all that the model says.
+    intercept = constant_columns(d.design.x, ~np.isnan(d.hat))[:1] if len(names) > 1 else []
+    changed = np.flatnonzero((kinds < len(CHANGES)) & ~np.isin(terms, intercept))
+    changed = changed[np.lexsort((-np.abs(shift[changed]), kinds[changed]))]
+    places = [""] if d.groups is None else [f" in {label}" for label in d.groups.tolist()]
+    changes = [
+        _sentence(f"{names[terms[at]]}{places[models[at]]}", kinds[at], before[:, at], after[:, at])
+        for at in changed[:MOST_KEPT]
+    ]
+    if d.groups is None:
+        return table(columns, None, None), changes, len(changed)
+    wanted = np.isin(models, model_of(d)[positions]) & ~fit.empty.ravel()
+    every = table(columns, d.groups[models].to_frame(), None)
+    return every[wanted].reset_index(drop=True), changes, len(changed)
+
+
+def _kinds(before: Floats, after: Floats, level: float) -> Ints:
+    """Each coefficient's place in CHANGES, or one past the last."""
+    was, now = before[2] < level, after[2] < level
+    # A coefficient that is 0 but for rounding has no sign to change.
+    clear = np.minimum(np.abs(before[0]), np.abs(after[0])) > 1e-9 * before[1]
+    flipped = (np.sign(before[0]) == -np.sign(after[0])) & clear
+    tests = [
+        flipped & was & now,
+        was & (after[2] >= level),
+        now & (before[2] >= level),
+        ~np.isnan(before[0]) & np.isnan(after[0]),
+        flipped,
+    ]
+    return np.select(tests, range(len(CHANGES)), len(CHANGES))
+
+
+def _sentence(term: str, kind: int, before: Floats, after: Floats) -> str:
+    old, new = (f"{number(values[0])} ({p_text(values[2])})" for values in (before, after))
+    if np.isnan(after[0]):
+        return f"{term} {CHANGES[kind]}; it was {old}."
+    sign = " and changes sign" * bool(kind in (1, 2) and before[0] * after[0] < 0)
+    return f"{term} {CHANGES[kind]}{sign}, from {old} to {new}."
+
+
+def _findings(
+    subject: str, coefficients: pd.DataFrame, changes: Sequence[str], count: int, level: float
+) -> Iterator[str]:
+    if count:
+        yield f"Without {subject}, {counted(count, 'conclusion')} {'changes' if count == 1 else 'change'}:"
+        yield from changes[:MOST_CHANGES]
+        if count > MOST_CHANGES:
+            yield f"And {count - MOST_CHANGES:,} more."
+        return
+    yield f"Without {subject}, no conclusion changes: no sign flips, and no test crosses {level * 100:g}%."
+    sizes = coefficients["shift"].abs()
+    if sizes.max() > 0:
+        most = coefficients.loc[sizes.idxmax()]
+        yield (
+            f"{most['term']} moves most, from {number(most['estimate'], 4)} to "
+            f"{number(most['estimate_without'], 4)} ({number(abs(most['shift']), 2)} standard errors)."
+        )
