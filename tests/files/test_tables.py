@@ -295,11 +295,13 @@ def test_columns_of_a_users_own_table():
             "mixed": [1.234, 2, None],
             "exact": [Decimal("1.234"), Decimal(2), None],
             "dirty": [1, "<5", 3],
+            "half text": [1, "2", 3],
             "day": pd.date_range("2020", periods=3),
         },
         index=["a", "b", "c"],
     ).astype({"mixed": object})
     assert typed_column(frame, "cyl").tolist() == ["4", "6", "8"]
+    assert typed_column(frame, "half text").tolist() == [1, 2, 3]
     for name in ("mixed", "exact"):
         np.testing.assert_array_equal(typed_column(frame, name).to_numpy(float), [1.234, 2, np.nan])
     with pytest.raises(InputError, match="'<5' in row b"):

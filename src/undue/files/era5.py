@@ -57,7 +57,7 @@ def _check_reach(samples: list[Sample], places: pd.DataFrame, notes: list[str]) 
         )
     if moved.any():
         where = listing(f"{name} ({km:.0f} km)" for name, km in zip(places.index, moved, strict=True) if km)
-        note = f"ERA5-Land has no values over the sea, so the nearest land cell was used for {where}."
+        note = f"ERA5-Land has no values over the sea, so the nearest land cell was used: {where}."
         if note not in notes:
             notes.append(note)
 
@@ -96,7 +96,7 @@ def _for_reports(
             )
         notes.append(
             f"The ERA5 {role} covers {covered}, which leaves {counted(int(uncovered.sum()), 'report')} "
-            f"without it, in {listing(np.unique(periods.labels[uncovered]))}."
+            f"without it ({listing(np.unique(periods.labels[uncovered]), 3)})."
         )
     return values
 

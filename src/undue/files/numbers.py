@@ -1,7 +1,7 @@
 """Numbers as people write them."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from datetime import datetime, time
 from decimal import Decimal
 from typing import Any, TypeAlias
@@ -101,8 +101,10 @@ class Spellings:
         return bool(counts[numeric].sum() > counts[words].sum() or numeric.sum() > 2 * words.sum())
 
 
-def is_number_column(distinct: Iterable[object], counts: Iterable[int]) -> bool:
+def is_number_column(distinct: Collection[object], counts: Iterable[int]) -> bool:
     """Whether text with these distinct values and counts is numbers, perhaps with stray words."""
+    if all(isinstance(value, str) and value.isdigit() for value in distinct):
+        return False  # in Python, astype(str) is a usual way to make categories of whole numbers
     return Spellings(as_text(distinct)).mostly_numbers(np.fromiter(counts, np.int64))
 
 

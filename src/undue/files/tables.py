@@ -140,12 +140,10 @@ def typed_column(frame: pd.DataFrame, name: Hashable) -> pd.Series:
     if column.dtype.kind not in "OU" or isinstance(column.dtype, pd.CategoricalDtype):
         return column
     if column.name not in frame.attrs.get("unread", {}):
-        if mixed := is_mixed(column):
-            column = column.map(cell_text, na_action="ignore")
+        if is_mixed(column):
+            column = column.map(lambda cell: cell if np.isscalar(cell) else str(cell), na_action="ignore")
         counts = column.value_counts()
-        # In Python, astype(str) is a usual way to make categories of whole numbers.
-        labels = not mixed and all(isinstance(value, str) and value.isdigit() for value in counts.index)
-        if labels or not is_number_column(counts.index, counts):
+        if not is_number_column(counts.index, counts):
             return column
     try:
         return pd.Series(numbers_in(column), index=column.index, name=column.name)

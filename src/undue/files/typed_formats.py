@@ -47,14 +47,15 @@ def _tidied(frame: pd.DataFrame, labelled: bool = False) -> pd.DataFrame:
     if frame.empty:
         raise InputError("it has no rows of data.")
     tidied = pd.DataFrame(
-        {at: _column(column, labelled) for at, (_, column) in enumerate(frame.items())}, copy=False
+        {at: tidy_column(column, labelled) for at, (_, column) in enumerate(frame.items())}, copy=False
     )
     tidied.columns = pd.Index([tidy(name) for name in frame.columns])
     tidied.attrs = {"notes": []}
     return tidied
 
 
-def _column(column: pd.Series, labelled: bool) -> pd.Series:
+def tidy_column(column: pd.Series, labelled: bool = False) -> pd.Series:
+    """`labelled` marks Stata's and SPSS's categories, which are value labels."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         if not labelled:
             return column
