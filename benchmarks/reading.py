@@ -17,10 +17,12 @@ ROWS = 1_000_000
 
 
 def simulated(kind: str, rows: int = ROWS) -> pd.DataFrame:
-    """Twenty columns: all full-precision floats, or floats, counts with gaps and accented names."""
+    """Twenty columns: full-precision floats; small counts; or a mix, with gaps and accented names."""
     random = np.random.default_rng(0)
     if kind == "floats":
         return pd.DataFrame(random.normal(size=(rows, 20))).add_prefix("x")
+    if kind == "counts":
+        return pd.DataFrame(random.poisson(3, size=(rows, 20))).add_prefix("n")
     table = pd.DataFrame(random.normal(25, 3, size=(rows, 12)).round(3)).add_prefix("x")
     for count in range(6):
         table[f"count{count}"] = pd.Series(random.poisson(5**count, rows), dtype="Int64")
@@ -32,7 +34,7 @@ def simulated(kind: str, rows: int = ROWS) -> pd.DataFrame:
 
 def run() -> Iterator[Result]:
     with tempfile.TemporaryDirectory() as folder:
-        for kind in ("floats", "mixed"):
+        for kind in ("floats", "counts", "mixed"):
             yield _load(Path(folder, f"{kind}.csv"), kind)
         table = simulated("mixed")
         yield Result(
