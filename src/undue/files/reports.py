@@ -110,7 +110,7 @@ def _several(given: Any) -> list[Any]:
 
 
 def _choices(labels: Iterable[object]) -> str:
-    return listing(map(repr, labels), 40)
+    return listing(map(repr, labels), 100)
 
 
 def _check_keys(long: Long) -> None:
