@@ -50,9 +50,12 @@ def scoring(x, y, family, link, w, offset, k, coef):
             eta = x @ coef + offset
             mu = inverse(eta)
             root = np.sqrt(w / variance(family, mu, k))
-            step = np.linalg.lstsq(x * (root * slope(eta))[:, None], root * (y - mu), rcond=None)[0]
+            curvature = (root * slope(eta)) ** 2
+            if (family, link) == ("negbin", "log"):  # Newton's step: scoring crawls where there are outliers
+                curvature *= (1 + y / k) / (1 + mu / k)
+            step = np.linalg.solve((x.T * curvature) @ x, x.T @ (root**2 * slope(eta) * (y - mu)))
             size = np.linalg.norm(root * slope(eta) * (x @ step))
-            if size < 1e-11:
+            if size < 1e-11 * np.sqrt(len(y)) / 10:
                 return coef + step
             # Halve on the slope along the step: near the top, the likelihood itself is rounding noise.
             while True:
@@ -66,8 +69,8 @@ def scoring(x, y, family, link, w, offset, k, coef):
     raise ArithmeticError("no convergence")
 
 
-def fit(x, y, family, link, w=None, offset=None, k=np.inf, start=None):
-    """Coefficients and k. With k=None, the highest peak of the profile likelihood in k."""
+def fit(x, y, family, link, w=None, offset=None, k=np.inf, start=None, near=None):
+    """Coefficients and k. With k=None, the highest peak of the profile likelihood, or that `near` a k."""
     w = np.ones(len(y)) if w is None else w
     offset = np.zeros(len(y)) if offset is None else offset
     if start is None:
@@ -90,7 +93,7 @@ def fit(x, y, family, link, w=None, offset=None, k=np.inf, start=None):
         counted = np.concatenate([[0], np.cumsum(steps / (1 + steps * alpha))])[y.astype(int)]
         return w @ (counted + np.log1p(alpha * mu) / alpha**2 - (y + 1 / alpha) * mu / (1 + alpha * mu))
 
-    grid = [0, *np.geomspace(1e-4, 300, 14)]
+    grid = [0, *np.geomspace(1e-4, 300, 14)] if near is None else [0.7 / near, 1.3 / near]
     slopes = [slope(alpha) for alpha in grid]
     peaks = [0.0] if slopes[0] <= 0 else []
     for i in range(len(grid) - 1):

@@ -69,4 +69,8 @@ def pick(values: NDArray[Any], entries: Ints, columns: Ints) -> NDArray[Any]:
     """The columns that `pack` chose: (B, ..., m) -> (entries, ..., columns)."""
     if len(entries) == 1:
         return values[entries[0]].take(columns[0], axis=-1)[None]
-    return np.ascontiguousarray(np.moveaxis(values[entries[:, None], ..., columns], 1, -1))
+    inside = values.size // (len(values) * values.shape[-1])
+    starts = (entries[:, None] * inside + np.arange(inside)) * values.shape[-1]
+    return values.take(starts[..., None] + columns[:, None]).reshape(
+        len(entries), *values.shape[1:-1], columns.shape[1]
+    )

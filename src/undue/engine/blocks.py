@@ -47,7 +47,7 @@ class Block:
     def take(self, entries: Ints | slice) -> "Block":
         """These batch entries, with repeats."""
         weights, offset = (None if a is None else a[entries] for a in (self.weights, self.offset))
-        tally = self.tally and Tally(*(a[entries] for a in vars(self.tally).values()))
+        tally = self.tally and self.tally.take(entries)
         return Block(self.x[entries], self.y[entries], weights, offset, self.start, tally)
 
     def keeping(self, rows: Bools) -> "Block":

@@ -15,7 +15,7 @@ from undue.engine.blocks import Block, block_rows
 from undue.engine.estimates import coefficients
 from undue.engine.families import Family
 from undue.engine.fitting import Solution, solve
-from undue.engine.negbin import tally_block, tally_sets
+from undue.engine.negbin import tally_sets
 from undue.engine.newton import Sums, Surface, block_sums, climb, maximise, newton_step
 from undue.engine.regression import Regression
 
@@ -63,6 +63,7 @@ def _follow(full: Solution, whole: Surface, masks: Masks, links: int) -> tuple[F
     family, free_k, (size, columns) = full.family, full.free_k, full.coef.shape
     found, sound = np.empty((size, links, columns)), np.zeros((size, links), bool)
     coef, alpha, *_, information = climb(whole, full.coef, full.alpha, free_k, full.coef)
+    counted = whole.blocks.derive(_distinct_counts)
     surface, before = whole, np.ones_like(masks(0))
     for link in range(links):
         kept = masks(link)
@@ -73,7 +74,7 @@ def _follow(full: Solution, whole: Surface, masks: Masks, links: int) -> tuple[F
         near = np.sqrt(np.vecdot(step, step)) * whole.radius < 1
         start = coef + np.where(near[:, None], step, 0), alpha + np.where(near, shift, 0)
 
-        surface = replace(whole, blocks=whole.blocks.derive(partial(_tallied, kept=kept, family=family)))
+        surface = replace(whole, blocks=counted.derive(partial(_tallied, kept=kept)))
         summit = climb(surface, *start, free_k, coef, watch_stall=True, tolerance=CONVERGED)
         least = np.linalg.eigvalsh(summit.information[:, :columns, :columns])[:, 0]
         good = summit.converged & (least > VANISHED)
@@ -117,6 +118,19 @@ def _subset(block: Block, entries: Ints, kept: Bools) -> Block:
     return block.take(entries).keeping(_within(block, kept)[:, None])
 
 
-def _tallied(block: Block, kept: Bools, family: Family) -> Block:
-    block = block.keeping(_within(block, kept)[:, None])
-    return replace(block, tally=tally_block(block.y, block.weights)) if family.has_k else block
+def _distinct_counts(block: Block) -> tuple[Block, Floats, Ints]:
+    """The block, its distinct responses as (B, d, 1), and each row's flat place among them."""
+    if block.tally is None:
+        return block, np.empty(0), np.empty(0, np.intp)
+    values, slots = np.unique(block.y, return_inverse=True)
+    slots = slots.reshape(len(block.y), -1) + len(values) * np.arange(len(block.y))[:, None]
+    return block, np.tile(values[:, None], (len(block.y), 1, 1)), slots.ravel()
+
+
+def _tallied(item: tuple[Block, Floats, Ints], kept: Bools) -> Block:
+    whole, values, slots = item
+    block = whole.keeping(_within(whole, kept)[:, None])
+    if whole.tally is None:
+        return block
+    frequency = np.bincount(slots, block.prior().ravel(), values.size).reshape(values.shape)
+    return replace(block, tally=tally_sets(values, frequency))

@@ -40,7 +40,7 @@ class Partitioned(Store[A]):
             results = map(job, items)
             return [reduce(combine, results, first) for first in results]
 
-        parts = ticking(_computed(self.per_partition(fold)), len(self.partitions), tick)
+        parts = ticking(computed(self.per_partition(fold)), len(self.partitions), tick)
         return reduce(combine, (result for part in parts for result in part))
 
     def per_partition(self, finish: Callable[[Any, Iterator[A]], Any]) -> list[Any]:
@@ -67,7 +67,7 @@ def _run(
     return finish(partition, items)
 
 
-def _computed(values: list[Any]) -> Iterator[Any]:
+def computed(values: list[Any]) -> Iterator[Any]:
     """In order, so that sums do not depend on the number of workers."""
     try:
         client = import_extra("distributed", "dask").get_client()

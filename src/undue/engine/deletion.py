@@ -8,6 +8,7 @@
 
 from dataclasses import dataclass
 from itertools import product
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +26,7 @@ from undue.progress import progress
 SLOW_HINT = (
     'Exact deletion is slow on this model. method="one-step" (--method one-step) is quick, and approximate.'
 )
+_FEW_ROWS = 300
 _TILE = 49_152  # linear predictors held at once in a pass over the true score
 
 
@@ -49,12 +51,12 @@ class Deleter:
             -origin.turn[entries] @ shift[:, :p], np.maximum(alpha, 0), np.zeros(alpha.shape, bool)
         )
 
-    def by_series(self, removal: Removal, shift: Floats, active: Bools) -> tuple[Floats, Bools]:
-        """Better shifts, and which of the active ones are still not accurate enough."""
+    def by_series(self, removal: Removal, newton: Floats, active: Bools) -> tuple[Floats, Bools]:
+        """Better shifts than Newton's step, and which of the active ones are still not accurate enough."""
         if self.series is None:
-            return shift, active
-        shift, settled = iterate(removal, self.series.score, shift, active, rounds=8)
-        error = self.series.remainder(removal.entries, shift, removal.curvature) * removal.amplification()
+            return newton, active
+        shift, settled = iterate(removal, self.series.score, newton, newton, active, rounds=5)
+        error = self.series.remainder(removal.entries, shift, removal.curvature) * removal.amplification
         return shift, active & ~(settled & (error <= removal.allowance(shift))[:, 0])
 
     def true_score(self, entries: Ints, shift: Floats) -> Floats:
@@ -93,21 +95,24 @@ class Deleter:
         found[:, :-4] = origin.root[entries].mT @ found[:, :-4]
         return found.reshape(len(entries), -1, *sets.shape[1:])
 
-    def settle(self, entries: Ints, sets: Ints) -> Deleted:
-        """Delete these sets, (B, s, m), padded with -1."""
+    def settle(self, entries: Ints, sets: Ints, start: Floats | None) -> Deleted:
+        """Delete these sets, (B, s, m), padded with -1. `start` is where the polynomial has left them."""
         found = self.gather(entries, sets)
         eta, y, weights, slack = np.moveaxis(found[:, -4:], 1, 0)
         removal, shift = removal_of(self.origin, entries, found[:, :-4], eta, y, weights)
         wanted = weights.any(axis=1) & self.fit.solution.converged[entries, None]
-        # Where the remaining information is a difference of near equals, only a refit has its digits.
-        fragile = (removal.amplification()[:, 0] > 1 / FRAGILE) | ((slack > 0) & (slack < FRAGILE)).any(
-            axis=1
-        )
-        hard = wanted & fragile
+        hard = wanted & _fragile(removal, slack)
         if not self.origin.family.linear:
-            shift, active = self.by_series(removal, shift, wanted & ~fragile)
-            shift, settled = iterate(removal, self.true_score, shift, active, rounds=25)
+            active = wanted & ~hard
+            if start is None:
+                start, active = self.by_series(removal, shift, active)
+            # A refit costs about as much as this many more rounds.
+            rounds = min(8 + self.origin.columns // 2, 50)
+            shift, settled = iterate(removal, self.true_score, shift, start, active, rounds)
             hard |= active & ~settled
+            if self.origin.free_k and self.fit.rows.rows <= _FEW_ROWS:
+                # In a small sample, losing a row of high leverage can raise a second, higher summit in k.
+                hard |= wanted & (removal.amplification[:, 0] > 1.5)
         deleted = self.conclude(entries, shift)
         entry, column = np.nonzero(hard)
         most = max(block_rows(self.origin.columns) // max(self.fit.rows.rows, 1), 1)
@@ -142,30 +147,33 @@ class Deleter:
             np.where(failed, np.nan, change), np.where(failed, np.nan, rest.alpha[:, None, None]), failed
         )
 
-    def delete(self, entry: Ints, sets: Ints) -> Deleted:
+    def delete(self, entry: Ints, sets: Ints, start: Floats | None = None) -> Deleted:
         """Delete m sets, (m, s), each from the model that `entry` names. The result is (m, ..., 1)."""
         order = np.argsort(entry, kind="stable")
         counts = np.bincount(entry)
         entries, _, real = pack(np.arange(counts.max()) < counts[:, None])
-        index = np.full(real.shape, -1)
+        index = np.zeros(real.shape, np.intp)
         index[real] = order
-        padded = np.where(real[..., None], sets[index], -1).mT
-        size, rows, width = len(entries) * sets.shape[1], self.fit.rows.rows, self.origin.columns
-        most = max(min(max(2**20 // (len(entries) * rows), 128), 2**21 // (size * width)), 1)
-        parts = list(spans(real.shape[1], most))
+
+        def job(span: slice) -> Deleted:
+            chosen = index[:, span]
+            padded = np.where(real[:, span, None], sets[chosen], -1).mT
+            return self.settle(entries, padded, None if start is None else start[chosen].mT)
+
+        # Enough sets at a time for efficient matrix products, and few enough to share out and to hold.
+        efficient = max(2**20 // (len(entries) * self.fit.rows.rows), 128)
+        held = 2**21 // (len(entries) * sets.shape[1] * self.origin.columns)
+        parts = list(spans(real.shape[1], min(efficient, held)))
         with progress("Exact deletion", 1, SLOW_HINT) as tick:
-            results = list(
-                ticking(
-                    in_threads(lambda span: self.settle(entries, padded[..., span]), parts), len(parts), tick
-                )
-            )
+            results = list(ticking(in_threads(job, parts), len(parts), tick))
+        joined = (np.concatenate(arrays, axis=2).mT[real] for arrays in zip(*results, strict=True))
         back = np.argsort(order)
-        return Deleted(
-            *(
-                np.concatenate(arrays, axis=2).mT[real][back][..., None]
-                for arrays in zip(*results, strict=True)
-            )
-        )
+        return Deleted(*(array[back][..., None] for array in joined))
+
+
+def _fragile(removal: Removal, slack: Floats) -> Bools:
+    """Where the remaining information is a difference of near equals, only a refit has its digits."""
+    return ~(removal.amplification[:, 0] < 1 / FRAGILE) | ((slack > 0) & (slack < FRAGILE)).any(axis=1)
 
 
 def _block_scores(block: Block, eta: Floats, origin: Origin, moves: Floats, alpha: Floats) -> Floats:
@@ -187,7 +195,10 @@ def _block_scores(block: Block, eta: Floats, origin: Origin, moves: Floats, alph
         if against_alpha is not None:
             score[b, p:, j] -= weights[b, :, i] @ against_alpha.mT
     if origin.free_k and block.tally is not None:
-        score[:, p:] += block.tally.count_part(alpha, second=False)[0]
+        terms = block.tally.large.shape[1]
+        wide = max(min(m, _TILE // terms), 1)
+        for b, j in product(spans(size, _TILE // (wide * terms)), spans(m, wide)):
+            score[b, p:, j] += block.tally.take(b).count_part(alpha[b, :, j], second=False)[0]
     return score
 
 
@@ -206,36 +217,36 @@ def delete_each_row(fit: Fit) -> Store[tuple[Fitted, Deleted]]:
     origin, entries = deleter.origin, np.arange(len(fit.root))
     sound = fit.solution.converged[:, None] & ~fit.perfect[:, 0]
 
-    def first(rows: Fitted) -> tuple[Fitted, Deleted, Bools]:
+    def first(rows: Fitted) -> tuple[tuple[Fitted, Deleted], list[tuple[Ints, Ints, Floats]]]:
+        """Try the polynomial on a block, and list the rows that need more, with their shifts so far."""
         block, weights = rows.block, rows.block.prior()
         wanted = ((weights > 0) & (rows.slack > 0))[:, 0] & sound
         shift, pending = np.zeros((len(entries), origin.gradient.shape[1], wanted.shape[1])), wanted
-        if deleter.series is not None and wanted.any():
+        if deleter.series is not None:
             z = (origin.root.mT @ block.x)[:, :, None]
-            fragile = rows.slack[:, 0] < FRAGILE
-            removal, step = removal_of(origin, entries, z, rows.eta, block.y, weights)
-            shift, pending = deleter.by_series(removal, step, wanted & ~fragile)
-            pending |= wanted & (fragile | (removal.amplification()[:, 0] > 1 / FRAGILE))
+            removal, newton = removal_of(origin, entries, z, rows.eta, block.y, weights)
+            fragile = _fragile(removal, rows.slack)
+            shift, pending = deleter.by_series(removal, newton, wanted & ~fragile)
+            pending |= wanted & fragile
             if not wanted.all():
                 np.copyto(shift, 0, where=~wanted[:, None])
-        return rows, deleter.conclude(entries, shift), pending
-
-    def still_pending(item: tuple[Fitted, Deleted, Bools]) -> list[tuple[Ints, Ints]]:
-        entry, place = np.nonzero(item[2])
-        return [(entry, place + item[0].block.start)]
+        entry, place = np.nonzero(pending)
+        return (rows, deleter.conclude(entries, shift)), [
+            (entry, place + block.start, shift[entry, :, place])
+        ]
 
     with progress("Exact deletion", 1, SLOW_HINT) as tick:
-        rough = fit.rows.derive(first, tick)
-        entry, number = map(np.concatenate, zip(*rough.reduce(still_pending), strict=True))
+        both = fit.rows.derive(first, tick)
+        entry, number, shift = map(np.concatenate, zip(*both.reduce(itemgetter(1)), strict=True))
+    rough = both.derive(itemgetter(0))
     if not entry.size:
-        return rough.derive(lambda item: item[:2])
-    exact = deleter.delete(entry, number[:, None])
+        return rough
+    exact = deleter.delete(entry, number[:, None], None if deleter.series is None else shift)
 
-    def patch(item: tuple[Fitted, Deleted, Bools]) -> tuple[Fitted, Deleted]:
-        rows, deleted, _ = item
-        inside, place = rows.block.locate(number)
-        for array, values in zip(deleted, exact, strict=True):
+    def patch(item: tuple[Fitted, Deleted]) -> tuple[Fitted, Deleted]:
+        inside, place = item[0].block.locate(number)
+        for array, values in zip(item[1], exact, strict=True):
             array[entry[inside], :, place] = values[inside, :, 0]
-        return rows, deleted
+        return item
 
     return rough.derive(patch)

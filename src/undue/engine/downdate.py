@@ -10,15 +10,17 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from undue.engine.arrays import EPS, TINY, Bools, Floats, Ints, diagonal, inner, pack, pick
+from undue.engine.arrays import EPS, TINY, Bools, Floats, Ints, diagonal, inner, lazy, pack, pick
 from undue.engine.families import Family
 from undue.engine.fit import Fit
 from undue.engine.likelihood import derivatives, scores
 from undue.engine.negbin import Tally, tally_sets
-from undue.engine.newton import block_sums
+from undue.engine.newton import block_sums, profile_curvature
 
 TOLERANCE = 2.5e-7  # a quarter of the promised relative error in dfbeta
 SINGULAR = 1e-10  # a set that holds all but this share of the information in some direction holds all of it
+
+Score = Callable[[Ints, Floats], Floats]  # of all rows, for these models at these shifts
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,7 @@ class Origin:
     cross: Floats  # (B, p, 1): the information between the coefficients and alpha
     curvature: Floats  # (B, 1, 1), like the rest: the information in alpha
     alpha: Floats
+    variance: Floats  # alpha + 1/mean: the profile in alpha is shaped like that of a normal variance
     relative: Floats  # the error allowed in a shift, as a share of its length
     absolute: Floats
     noise: Floats  # the Pearson dispersion: the squared length of a shift of one standard error
@@ -53,14 +56,17 @@ def origin_of(fit: Fit) -> Origin:
     turn = axes / np.sqrt(values[:, None])
     root = fit.root @ turn
     whitened = root.mT @ gradient[:, :p, None]
-    cross, curvature = np.zeros((size, p, 1)), np.ones((size, 1, 1))
-    if free_k:
+    cross, curvature, variance = np.zeros((size, p, 1)), np.ones((size, 1, 1)), alpha
+    if free_k and fit.solution.surface is not None:
+        variance = alpha + 1 / fit.solution.surface.mean_y[:, None, None]
         whitened = np.concatenate([whitened, gradient[:, p:, None]], axis=1)
         cross, curvature = root.mT @ information[:, :p, p:], information[:, p:, p:]
     least, most = np.sqrt(values[:, :1, None]), np.sqrt(values[:, -1:, None])
     absolute = TOLERANCE * 1e-3 * least * np.sqrt(np.fmin(fit.dispersion, 1))
     relative, noise = TOLERANCE * least / most, fit.pearson / np.maximum(fit.n - fit.rank, 1) + TINY
-    return Origin(family, free_k, root, turn, whitened, cross, curvature, alpha, relative, absolute, noise)
+    return Origin(
+        family, free_k, root, turn, whitened, cross, curvature, alpha, variance, relative, absolute, noise
+    )
 
 
 @dataclass(frozen=True)
@@ -103,6 +109,7 @@ class Removal:
         if not self.origin.free_k:
             return step
         change = (score[:, p:] - inner(self.follow, score[:, :p])) / self.curvature
+        change *= (1 + shift[:, p:] / self.origin.variance[self.entries]) ** 2
         change = np.maximum(change, -(self.origin.alpha[self.entries] + shift[:, p:]))
         return np.concatenate([step - self.follow * change, change], axis=1)
 
@@ -111,11 +118,11 @@ class Removal:
         square = inner(shift[:, :p], shift[:, :p])
         return np.sqrt(square + self.curvature * shift[:, p:] ** 2 if self.origin.free_k else square)
 
+    @lazy
     def amplification(self) -> Floats:
         """The most by which the remaining information's inverse can lengthen a vector."""
-        return 1 + np.maximum(self.gains * np.einsum("bprm,bprm->brm", self.axes, self.axes), 0).max(
-            1, keepdims=True
-        )
+        stretch = self.gains * np.einsum("bprm,bprm->brm", self.axes, self.axes)
+        return 1 + np.maximum(stretch, 0).max(axis=1, keepdims=True)
 
     def allowance(self, shift: Floats) -> Floats:
         """The error allowed in a shift. The few large ones, whose digits people quote, get up to two more."""
@@ -176,47 +183,48 @@ def removal_of(
         cross, whole = origin.cross[entries] - _combine(z, rows.cross), origin.curvature[entries]
         follow = _remaining_inverse(axes, gains, cross)
         curvature = whole + bend - rows.alpha_observed.sum(axis=1, keepdims=True) - inner(cross, follow)
-        # At alpha = 0 the profile can curve upwards; any positive value then keeps alpha at its bound.
-        curvature = np.maximum(np.abs(curvature), 1e-6 * np.abs(whole) + TINY)
+        remaining = origin.gradient[entries] - score
+        slope = remaining[:, -1:] - inner(follow, remaining[:, :-1])
+        curvature = np.maximum(
+            profile_curvature(curvature, slope, origin.variance[entries]), 1e-6 * np.abs(whole)
+        )
     removal = Removal(origin, entries, tally, z, eta, y, weights, axes, gains, follow, curvature)
     return removal, removal.step(origin.gradient[entries] - score, np.zeros_like(score))
 
 
 def iterate(
-    removal: Removal, whole_score: Callable[[Ints, Floats], Floats], shift: Floats, active: Bools, rounds: int
+    removal: Removal, whole_score: Score, newton: Floats, start: Floats, active: Bools, rounds: int
 ) -> tuple[Floats, Bools]:
-    """Improve the active shifts, (B, m) of them, until each is within its allowance or stops contracting.
+    """Improve the active shifts, (B, m) of them, and say which have settled within their allowance.
 
-    `whole_score(entries, shift)` is the score of all rows. A shift that does not settle comes back as it was.
+    `newton` is the first step from the full fit, and `start` that or better. A shift that stops contracting
+    comes back as it started.
     """
-    first, shift, active = shift, shift.copy(), active.copy()
+    shift, active = start.copy(), active.copy()
     settled = np.zeros_like(active)
-    last = removal.length(shift)
+    length = removal.length(start)
+    # Each shift's last step, and the rate at which its steps are taken to shrink.
+    pace = np.concatenate([length, np.full_like(length, 0.03)], axis=1)
+    if start is not newton:
+        np.fmax(pace[:, 1:], 4 * removal.length(start - newton) / length, out=pace[:, 1:])
     for _ in range(rounds):
-        if not active.any():
-            break
         if active.mean() > 0.8:
-            done, going = _advance(removal, whole_score, shift, last, active)
+            done, active = _advance(removal, whole_score, shift, pace, active)
             settled |= done
-            active = going
-            continue
-        entries, columns, real = pack(active)
-        some, some_last = pick(shift, entries, columns), pick(last, entries, columns)
-        done, going = _advance(removal.take(entries, columns), whole_score, some, some_last, real)
-        at = entries[:, None], columns
-        shift.mT[at], last[:, 0][at], active[at] = some.mT, some_last[:, 0], going
-        settled[at] |= done
-    if not settled.all():
-        np.copyto(shift, first, where=~settled[:, None])
+        elif active.any():
+            entries, columns, real = pack(active)
+            some, some_pace = pick(shift, entries, columns), pick(pace, entries, columns)
+            done, going = _advance(removal.take(entries, columns), whole_score, some, some_pace, real)
+            at = entries[:, None], columns
+            shift.mT[at], pace.mT[at], active[at] = some.mT, some_pace.mT, going
+            settled[at] |= done
+    if not (kept := settled | active).all():
+        np.copyto(shift, start, where=~kept[:, None])
     return shift, settled
 
 
 def _advance(
-    removal: Removal,
-    whole_score: Callable[[Ints, Floats], Floats],
-    shift: Floats,
-    last: Floats,
-    active: Bools,
+    removal: Removal, whole_score: Score, shift: Floats, pace: Floats, active: Bools
 ) -> tuple[Bools, Bools]:
     """Take one step in place, and say which shifts have settled and which are still contracting."""
     own = removal.score(shift)
@@ -225,12 +233,11 @@ def _advance(
         np.copyto(step, 0, where=~active[:, None])
     shift += step
     length = removal.length(step)
-    ratio = length / (last + TINY)
-    last[:] = length
-    # One ratio of steps can understate the next, so it is tripled, and never taken as less than 0.03.
-    rate = np.clip(3 * ratio, 0.03, 0.9)
+    ratio = length / (pace[:, :1] + TINY)
+    # One ratio of steps can understate the next, so the rate is three times the worst so far.
+    pace[:, :1], pace[:, 1:] = length, (rate := np.clip(3 * ratio, pace[:, 1:], 0.9))
     # Where the deleted rows' score dwarfs the rest, subtracting it leaves only rounding error.
     moved = own[:, : removal.origin.columns]
-    error = length * rate / (1 - rate) + EPS * np.sqrt(inner(moved, moved)) * removal.amplification()
+    error = length * rate / (1 - rate) + EPS * np.sqrt(inner(moved, moved)) * removal.amplification
     done = active & (error <= removal.allowance(shift))[:, 0]
     return done, active & ~done & (ratio[:, 0] < 0.75)

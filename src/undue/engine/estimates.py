@@ -20,6 +20,7 @@ class Outcome(IntEnum):
     TOO_FEW_ROWS = 1  # no more rows than coefficients
     NOT_CONVERGED = 2
     SEPARATED = 3  # every row is fitted exactly in the limit, as when all counts are 0
+    NO_PREDICTORS = 4  # x is 0 in every row
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,7 @@ class Estimates:
 def outcomes(scales: Scales) -> Ints:
     fit = scales.fit
     outcome = np.where(scales.usable[:, 0, 0], Outcome.OK, Outcome.TOO_FEW_ROWS)
+    outcome[((fit.rank == 0) & (fit.n > 0))[:, 0, 0]] = Outcome.NO_PREDICTORS
     outcome[~fit.solution.converged] = Outcome.NOT_CONVERGED
     outcome[(fit.n[:, 0, 0] == 0) & fit.solution.infinite.any(axis=1)] = Outcome.SEPARATED
     return outcome

@@ -149,6 +149,9 @@ class Family:
     deviance: Callable[[Floats, Floats, Floats], Floats]  # of y, the mean and alpha, at unit weight
     free_dispersion: bool  # estimated from the Pearson residuals; otherwise 1
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return family_of, (self.name, self.link.name)
+
     @property
     def linear(self) -> bool:
         """Least squares, for which one step is exact."""

@@ -38,7 +38,9 @@ class Scales:
         """Models that have diagnostics: (B, 1, 1)."""
         solution = self.fit.solution
         reduced = solution.infinite[..., None].any(axis=1, keepdims=True)
-        return solution.converged[:, None, None] & ((self.fit.n > self.fit.rank) | reduced)
+        return (
+            solution.converged[:, None, None] & ((self.fit.n > self.fit.rank) | reduced) & (self.fit.rank > 0)
+        )
 
     @lazy
     def root(self) -> Floats:

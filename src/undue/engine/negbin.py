@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from undue.engine.arrays import Floats, inner
+from undue.engine.arrays import Floats, Ints, inner
 
 HEAD = 8  # terms added one by one; Euler-Maclaurin is then good to 1e-11
 _STEPS = np.arange(1.0, HEAD)[:, None]
@@ -63,7 +63,7 @@ class Tally:
 
     above: Floats  # the weight of the counts above j = 1, ..., HEAD - 1
     large: Floats  # counts, raised to at least HEAD
-    frequency: Floats  # their weights; 0 for the counts that were raised
+    frequency: Floats  # the weight of the antiderivative at each
 
     def count_part(self, alpha: Floats, second: bool) -> list[Floats]:
         """The weighted sum of sum_{j<y} log(1 + j alpha), as `mean_part` returns it; alpha is (B, 1, m)."""
@@ -71,20 +71,24 @@ class Tally:
         ratio = _STEPS / spread
         head = [np.log(spread), ratio, -ratio * ratio] if second else [ratio]
         parts = [inner(self.above, term) for term in head]
-        if not self.frequency.size:
-            return parts
-        ends = _antiderivative(self.large, alpha, second)
-        starts = _antiderivative(np.full((1, 1, 1), float(HEAD)), alpha, second)
-        return [
-            part + inner(self.frequency, end - start)
-            for part, end, start in zip(parts, ends, starts, strict=True)
-        ]
+        tail = _antiderivative(self.large, alpha, second)
+        return [part + inner(self.frequency, term) for part, term in zip(parts, tail, strict=True)]
+
+    def take(self, entries: Ints | slice) -> "Tally":
+        return Tally(self.above[entries], self.large[entries], self.frequency[entries])
+
+
+def _tally(above: Floats, large: Floats, frequency: Floats) -> Tally:
+    """Every large count's tail runs from HEAD, so F(HEAD) enters once, with minus their total weight."""
+    lower = -frequency.sum(axis=1, keepdims=True)
+    large = np.concatenate([large, np.full_like(lower, HEAD)], axis=1)
+    return Tally(above, large, np.concatenate([frequency, lower], axis=1))
 
 
 def tally_sets(y: Floats, weights: Floats) -> Tally:
     """Tally m small sets of counts each: y and weights are (B, size, m)."""
     above = np.einsum("bsjm,bsm->bjm", y[:, :, None] > _STEPS, weights)
-    return Tally(above, np.maximum(y, HEAD), weights * (y > HEAD))
+    return _tally(above, np.maximum(y, HEAD), weights * (y > HEAD))
 
 
 def tally_block(y: Floats, weights: Floats | None) -> Tally:
@@ -108,4 +112,4 @@ def tally_block(y: Floats, weights: Floats | None) -> Tally:
     above = frequency[:, :1:-1].cumsum(axis=1)[:, :-HEAD:-1]
     present = frequency[:, HEAD + 1 :] > 0
     kept = HEAD + 1 + np.argsort(~present, axis=1, kind="stable")[:, : present.sum(axis=1).max()]
-    return Tally(above[..., None], values[batch, kept][..., None], frequency[batch, kept][..., None])
+    return _tally(above[..., None], values[batch, kept][..., None], frequency[batch, kept][..., None])

@@ -1,13 +1,13 @@
 """The solver: damped Newton steps in the coefficients and alpha = 1/k together, for a batch of models."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from undue.engine.arrays import TINY, Bools, Floats, Ints, diagonal, total
 from undue.engine.blocks import Block, Store
-from undue.engine.families import Family
+from undue.engine.families import Family, family_of
 from undue.engine.likelihood import derivatives
 
 MAX_PASSES = 150
@@ -64,7 +64,8 @@ def block_sums(block: Block, family: Family, eta: Floats, alpha: Floats) -> tupl
         cross = x @ rows.cross.mT
         value += counted
         gradient = np.concatenate([gradient, total(rows.alpha_score) + slope], axis=1)
-        information = np.block([[information, cross], [cross.mT, total(rows.alpha_observed) - bend]])
+        last = np.concatenate([cross, total(rows.alpha_observed) - bend], axis=1)
+        information = np.concatenate([np.concatenate([information, cross.mT], axis=1), last], axis=2)
     return value[:, 0, 0], gradient[..., 0], information
 
 
@@ -94,6 +95,15 @@ def _uphill(information: Floats, vectors: Floats) -> Floats:
     return np.asarray(solved, np.float64)
 
 
+def profile_curvature(curvature: Floats, slope: Floats, variance: Floats) -> Floats:
+    """What to divide the profile's slope in alpha by, for a step.
+
+    The profile is shaped like that of a normal variance, alpha + 1/mean. Stepping to the top of that shape
+    is Newton's step near the optimum, and far better away from it.
+    """
+    return np.maximum(curvature - 2 * slope / variance, np.abs(slope) / (10 * variance) + TINY)
+
+
 def newton_step(
     sums: Sums, columns: int, alpha: Floats, mean_y: Floats, free_k: bool
 ) -> tuple[Floats, Floats, Floats]:
@@ -107,10 +117,7 @@ def newton_step(
     step, follow = solved[..., 0], solved[..., 1]
     slope = sums.gradient[:, columns] - np.vecdot(cross, step)
     curvature = sums.information[:, columns, columns] - np.vecdot(cross, follow)
-    # The profile in alpha is shaped like that of a normal variance v = alpha + 1/mean. Stepping to the
-    # top of that shape is Newton's step near the optimum, and far better away from it.
-    variance = alpha + 1 / mean_y
-    curvature = np.maximum(curvature - 2 * slope / variance, np.abs(slope) / (10 * variance) + TINY)
+    curvature = profile_curvature(curvature, slope, alpha + 1 / mean_y)
     # The limit alpha = 0 can be a lower summit of its own, so it is approached before it is tried.
     change = np.maximum(slope / curvature, np.where(alpha * mean_y > 0.3, -0.95, -1) * alpha)
     return step - follow * change[:, None], change, np.vecdot(step, gradient) + slope * change
@@ -179,7 +186,8 @@ def maximise(
     if not free_k or not inside.any():
         return summit
     rival = np.where(inside, summit.value, np.inf)
-    limit = climb(surface, summit.coef, np.zeros_like(alpha), False, summit.coef, rival=rival)
+    poisson = replace(surface, family=family_of("poisson", surface.family.link.name))
+    limit = climb(poisson, summit.coef, np.zeros_like(alpha), False, summit.coef, rival=rival)
     higher = limit.converged & (limit.value > rival + 1e-9 * surface.mean_weight)
     summit.coef[higher], summit.alpha[higher] = limit.coef[higher], 0
     return summit

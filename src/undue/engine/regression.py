@@ -32,6 +32,11 @@ from undue.engine.threads import in_threads, serial_blas
 
 # Above this many entries, only the latest measure with a value per coefficient stays cached.
 LARGE_MATRIX = 8_000_000
+SMALL = 4096  # entries of x: BLAS threads no product this small, and the cost of a measure is all overhead
+
+# Measures that share most of their work are computed together.
+_OF_FIT = ("std_resid", "student_resid", "cooks_d_onestep", "covratio")
+_OF_DELETION = ("cooks_d", "dffits", "press_resid")
 
 
 class _Piece(NamedTuple):
@@ -93,7 +98,7 @@ class Regression:
     @contextmanager
     def working(self) -> Iterator[None]:
         """The setting for any pass. Overflow and 0/0 mark steps and rows that the engine tests for itself."""
-        small = self.shape[0] * self.shape[1] < 4096  # BLAS threads none of these anyway
+        small = self.shape[0] * self.shape[1] < SMALL
         with self._lock, np.errstate(all="ignore"), nullcontext() if small else serial_blas():
             yield
 
@@ -165,7 +170,13 @@ class Regression:
     def measure(self, name: str) -> NDArray[Any]:
         """An attribute of `RowMeasures` for every input row: (n,) or (n, p), read-only."""
         cached = self._cache.get(name)
-        return self.measures([name])[name] if cached is None else cached
+        if cached is not None:
+            return cached
+        if self.shape[0] * self.shape[1] < SMALL and not (self.exact and name not in OF_DELETION):
+            return self.measures([name, *_OF_FIT, *_OF_DELETION])[name]
+        return self.measures(
+            _OF_FIT if name in _OF_FIT else _OF_DELETION if name in _OF_DELETION else [name]
+        )[name]
 
     def measures(self, names: Sequence[str]) -> dict[str, NDArray[Any]]:
         """Several measures in one pass."""

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from undue.display import Block, Displayed
 from undue.engine.arrays import Bools, Floats, Ints, lazy, times
 from undue.engine.estimates import Outcome
 from undue.engine.measures import RowStatus
@@ -47,7 +48,7 @@ class _Measure:
         return self if instance is None else instance.measure(self.name)  # type: ignore[return-value]
 
 
-class Diagnostics:
+class Diagnostics(Displayed):
     """Influence measures for every input row. A row without them has NaN, and a `status` that says why.
 
     A flag asks for a look. It does not show that a row is wrong, and is no reason to delete it.
@@ -93,10 +94,15 @@ class Diagnostics:
     def __len__(self) -> int:
         return len(self.design.y)
 
-    def __repr__(self) -> str:
-        model, family = self.design.formula or self.design.response, self.design.family.name
-        models = "" if self.groups is None else f", {len(self.groups):,} groups"
-        return f"<Diagnostics: {model}, {family}, {len(self):,} rows{models}>"
+    def blocks(self) -> Iterator[Block]:
+        """The model and the rows that matter most, as a terminal or a notebook shows them."""
+        import pandas as pd
+
+        from undue.model.overview import overview
+        from undue.model.verdict import fit_blocks
+
+        names = pd.DataFrame(index=self.index) if self.design.by is None else self.design.by
+        return fit_blocks(overview(self, self.index, names), self.notes)
 
     def measure(self, name: str) -> Floats:
         """A row measure by name."""

@@ -20,6 +20,7 @@ ROW_STATUSES = (
     "exact_fit",
     "too_few_rows",
     "not_converged",
+    "no_predictors",
     "missing",
 )
 CODES = {status: code for code, status in enumerate(ROW_STATUSES)}
@@ -33,6 +34,8 @@ def failure(outcome: int, n: int, columns: int) -> str:
             f"The model has {counted(columns, 'coefficient')} and only {counted(n, 'usable row')}. "
             "Diagnostics need more rows than coefficients: add rows or use fewer terms."
         )
+    if outcome == Outcome.NO_PREDICTORS:
+        return "Each predictor is 0 in every row of the fit, so nothing is estimated. Add an intercept."
     if outcome == Outcome.SEPARATED:
         return (
             "The predictors separate the responses completely (or every count is 0), "

@@ -6,7 +6,7 @@ from numbers import Real
 import numpy as np
 
 from undue.engine.arrays import Bools, Floats, spans, times
-from undue.engine.threads import in_threads
+from undue.engine.threads import in_threads, serial_blas
 from undue.errors import InputError, in_rows
 from undue.model.design import Design
 
@@ -27,7 +27,12 @@ def row_sums(x: Floats) -> Floats:
     with np.errstate(all="ignore"):
         if x.size < 500_000:
             return x @ ones
-        return np.concatenate(list(in_threads(lambda span: x[span] @ ones, list(spans(len(x), 65_536)))))
+        sums = np.empty(len(x))
+        with serial_blas():
+            list(
+                in_threads(lambda span: np.matmul(x[span], ones, out=sums[span]), list(spans(len(x), 65_536)))
+            )
+        return sums
 
 
 def prepare(design: Design, sums: Floats) -> Prepared:
