@@ -6,6 +6,8 @@ import pytest
 
 import undue
 from undue.errors import InputError
+from undue.surveillance.assemble import build_panel
+from undue.surveillance.review import first_period
 from undue.surveillance.simulate import COLUMNS, simulate
 
 PLANTED = {
@@ -71,6 +73,23 @@ def test_an_unusable_since_is_named(screening, since, problem):
         screening.review(since)
 
 
+@pytest.mark.parametrize(
+    ("since", "first"),
+    [
+        ("2021W7", 7),
+        ("2021-W07", 7),
+        ("2021-02-17", 7),
+        (pd.Timestamp("2021-02-15"), 7),
+        ("2021-02", 5),
+        (202102, 5),
+    ],
+)
+def test_since_in_weekly_reports(since, first):
+    table = pd.DataFrame({"unit": "a", "week": [f"2021W{week}" for week in range(1, 20)], "cases": 50})
+    calendar = build_panel(table, unit="unit", time="week", cases="cases").calendar
+    assert calendar.labels[first_period(calendar, since)] == f"2021-W{first:02}"
+
+
 def test_nothing_to_review():
     table = pd.DataFrame({"unit": "a", "month": [f"2020-{month:02}" for month in range(1, 13)], "cases": 50})
     review = undue.screen(table, unit="unit", time="month", cases="cases").review()
@@ -83,7 +102,7 @@ def test_malawis_planted_errors(real_data):
 
     table, planted = errors.plant(errors.malawi(real_data), errors.DEVELOPED, seed=0)
     assert (table["facility"].nunique(), table["cases"].count()) == (651, 51_199)
-    panel = errors.build_panel(table, **errors.KEYS, lon="X", lat="Y")
+    panel = build_panel(table, **errors.KEYS, lon="X", lat="Y")
     ours = pd.Series(panel.to_rows(errors.score_reports(panel).score))
     ours, *theirs = (
         planted.index.isin(score.nlargest(1024).index).mean()

@@ -109,6 +109,18 @@ def test_spillover_equals_refits(roles):
     assert np.nanmax(ours[:, -1]) == 0
 
 
+def test_a_pooled_model_has_no_spillover():
+    rows = undue.screen(simulate(8, 30).table, **KEYS, spatial=True, pooled=True).rows()
+    assert rows["spillover"].isna().all()
+
+
+def test_spillover_beside_a_unit_with_almost_no_cases():
+    table = simulate(4, 40, missing=0).table
+    table.loc[:39, "cases"] = 0
+    table.loc[[9, 21, 30], "cases"] = 4, 1, 9
+    assert np.isfinite(undue.screen(table, **KEYS, spatial=True).rows()["spillover"]).all()
+
+
 def test_too_many_refits_are_refused(monkeypatch):
     monkeypatch.setattr(spatial, "MOST_REFITS", 100)
     with pytest.raises(InputError, match=r"refits, and the limit is 100\. Give coordinates"):

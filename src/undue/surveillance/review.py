@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -9,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from undue.errors import InputError
-from undue.files.periods import parse_periods
+from undue.files.periods import Periods, parse_periods
 from undue.surveillance.panel import Bools, Calendar, Floats, Ints, Panel, lagged
 from undue.surveillance.suspicion import Suspicion
 
@@ -77,19 +79,23 @@ def review_list(
 def first_period(calendar: Calendar, since: object) -> int:
     """The position of the first period at or after `since`."""
     advice = f"Give a period from {calendar.labels[0]} to {calendar.labels[-1]}, written like those."
+    text = str(since)
+    with suppress(ValueError):
+        # A lone date would be read as its month.
+        if calendar.frequency == "weekly":
+            text = f"{datetime.fromisoformat(text):%G-W%V}"
     try:
-        start = parse_periods(pd.Series([since], name="since"))
+        start = parse_periods(pd.Series([text], name="since"))
     except InputError:
         raise InputError(f"since is {since!r}, which is not a period. {advice}") from None
-    if start.frequency == calendar.frequency:
-        ordinal = int(start.ordinals[0])
-    elif start.frequency == "weekly":
-        ordinal = int(12 * start.years[0] + start.months[0] - 1)
+    periods = Periods(calendar.ordinals, "weekly" if calendar.frequency == "weekly" else "monthly")
+    if start.frequency == periods.frequency:
+        later = periods.ordinals >= start.ordinals
     else:
-        raise InputError(f"since is {since!r}, but the reports are weekly. {advice}")
-    if ordinal > calendar.ordinals[-1]:
+        later = 12 * periods.years + periods.months >= 12 * start.years + start.months
+    if not later.any():
         raise InputError(f"since is {since!r}, which is after the last report. {advice}")
-    return max(ordinal - int(calendar.ordinals[0]), 0)
+    return int(later.argmax())
 
 
 def _hints(panel: Panel, suspicion: Suspicion, wet: Bools) -> Ints:

@@ -33,10 +33,14 @@ def spillover(panel: Panel, fits: Fits) -> Floats:
     """The sum of the Cook's distances of the neighbours' models, each refitted without the report.
 
     The neighbours' term is the last predictor. A report enters it in one row of each neighbour's model.
+    NaN where the neighbours have no models of their own. A model with an infinite coefficient is left out.
     """
+    if fits.engine is None or (fits.model == 0).sum() > 1:
+        return np.full(panel.shape, np.nan)
+    finite = (fits.reason == "ok") & ~fits.engine.estimates.infinite.any(axis=1)[fits.model]
     logs, neighbours = log_incidence(panel), find_neighbours(panel, NEAREST)
     total, count = _reporting(logs, neighbours)
-    feeds = np.roll(fits.used, -1, axis=1) & (fits.reason == "ok")[:, None]
+    feeds = np.roll(fits.used, -1, axis=1) & finite[:, None]
     if (refits := int(count[feeds].sum())) > MOST_REFITS:
         raise InputError(
             f"Spillover would take {refits:,} refits, and the limit is {MOST_REFITS:,}. Give coordinates or "

@@ -153,7 +153,7 @@ def _weigh(counts: Floats, seen: Floats, expected: Forecast, wide: Neighbours, n
         variance = variance * (total(square / variance) + prior) / (count + prior)
         error += 0.5 * count / (count + prior) ** 2
     # Without neighbours to reveal them, shared shocks such as a very wet month make the tails heavier.
-    error += 0.07 * np.maximum(1 - wide.total(seen) / 4, 0)
+    error += 0.08 * np.maximum(1 - wide.total(seen) / 4, 0)
     scale, df = np.sqrt(variance), 1 / error
 
     # An outbreak in a few units hardly moves the average of thirty. Where at least two of the nearest, and a
