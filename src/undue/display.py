@@ -45,7 +45,9 @@ def as_html(blocks: Iterable[Block]) -> str:
 def _html_table(block: Table) -> str:
     def line(tag: str, cells: Sequence[object]) -> str:
         aligned = (("left" if at in block.left else "right", cell) for at, cell in enumerate(cells))
-        parts = (f'<{tag} style="text-align:{side}">{escape(printable(cell))}</{tag}>' for side, cell in aligned)
+        parts = (
+            f'<{tag} style="text-align:{side}">{escape(printable(cell))}</{tag}>' for side, cell in aligned
+        )
         return f"<tr>{''.join(parts)}</tr>"
 
     body = "\n".join(line("td", row) for row in block.rows)

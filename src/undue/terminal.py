@@ -25,7 +25,10 @@ def number(value: float, digits: int = 3) -> str:
 
 
 def paragraph(text: str, indent: str = "") -> str:
-    """`text` wrapped to the terminal. `indent` opens the first line, and the others align with it."""
+    """`text` wrapped to the terminal. `indent` opens the first line, and the others align with it.
+
+    No line breaks at a hard space, which is then shown as a plain one.
+    """
     return textwrap.fill(
         printable(text),
         min(shutil.get_terminal_size((100, 24)).columns, 100),
@@ -33,7 +36,7 @@ def paragraph(text: str, indent: str = "") -> str:
         subsequent_indent=" " * len(indent),
         break_long_words=False,
         break_on_hyphens=False,
-    )
+    ).replace("\xa0", " ")
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]], left: Collection[int] = (0,)) -> str:

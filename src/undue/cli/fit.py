@@ -1,16 +1,23 @@
 """`undue fit`: a file and a formula in, a verdict and tables out."""
 
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from undue.cli import options
+from undue.cli import follow_up, options
+from undue.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
 
-RESULTS = ("rows.csv", "coefficients.csv", "models.csv", "summary.json")
+RESULTS = ("rows.csv", "coefficients.csv", "models.csv", *follow_up.RESULTS, "summary.json", "report.html")
+FOR_A_FOLDER = (
+    "file", "formula", "family", "link", "weights", "offset", "exposure", "trials", "k", "method", "cutoffs",
+    "ids", "where", "scheduler", "workers", "out", "json", "no_report",
+)  # fmt: skip
 
 
 def _flag(metavar: str, text: str, *names: str) -> Any:
@@ -18,8 +25,10 @@ def _flag(metavar: str, text: str, *names: str) -> Any:
 
 
 def fit(
+    context: typer.Context,
     file: Annotated[
-        str, typer.Argument(metavar="FILE", help="A table: CSV, Excel, Parquet; - for standard input.")
+        str,
+        typer.Argument(metavar="FILE", help="A table, a folder of Parquet files, or - for standard input."),
     ],
     formula: Annotated[str, typer.Argument(metavar="FORMULA", help='As in R: "y ~ log(x) + C(group)".')],
     family: Annotated[
@@ -39,56 +48,97 @@ def fit(
     method: Annotated[str, _flag("exact|one-step", "Exact deletion, or R's approximation.")] = "exact",
     cutoffs: Annotated[str, _flag("RULES", 'textbook, r, or changes such as "cooks_d=1".')] = "textbook",
     ids: Annotated[list[str] | None, _flag("COL", "Name rows by this column. Repeatable.", "--id")] = None,
+    explain: follow_up.Explain = None,
+    without: follow_up.Without = None,
+    robust: follow_up.Robust = False,
+    transform: follow_up.Transform = None,
+    groups: follow_up.Groups = None,
+    overturn: follow_up.Overturn = None,
+    goal: follow_up.Goal = None,
+    errors: follow_up.Errors = None,
+    cluster_by: follow_up.Cluster = None,
+    max_share: follow_up.MaxShare = None,
+    masking: follow_up.Masking = False,
+    seed: follow_up.Seed = 0,
+    outliers: follow_up.Outliers = False,
+    collinearity: follow_up.Collinearity = False,
+    level: follow_up.Level = 0.05,
     where: options.Where = None,
     sheet: options.Sheet = None,
     delimiter: options.Delimiter = None,
     decimal: options.Decimal = None,
     header_row: options.HeaderRow = None,
+    scheduler: Annotated[str | None, _flag("ADDRESS", "Run on this Dask cluster.")] = None,
+    workers: Annotated[int | None, _flag("N", "Run on a local Dask cluster of N processes.")] = None,
     out: Annotated[str | None, _flag("DIR", "Write the results to this folder.")] = None,
     json: Annotated[bool, typer.Option("--json", help="Print the summary as JSON, for scripts.")] = False,
+    no_report: options.NoReport = False,
 ) -> None:
     """Fit a regression and name the rows that sway it."""
+    from undue.engine.cluster import cluster
     from undue.engine.families import family_of
     from undue.files.tables import find_column, read_table, select_rows
     from undue.files.writing import check_output, to_json, write_results
     from undue.model.diagnose import formula_design
     from undue.model.diagnostics import Diagnostics
-    from undue.model.overview import beside, model_table, overview
-    from undue.show.verdict import fit_verdict
+    from undue.model.overview import beside, model_table, overview, row_names
+    from undue.model.verdict import fit_verdict
 
     if out is not None:
         check_output(out, RESULTS, [file])
     distribution = family_of(family, link)
     given = {"weights": weights, "offset": offset, "exposure": exposure, "trials": trials}
+    if Path(file).is_dir():
+        from undue.cli.fit_folder import check_folder_output, write_folder_results
+        from undue.model.partitioned.diagnostics import diagnose_partitions
+
+        _refuse_flags_for_a_file(context)
+        if out is not None:
+            check_folder_output(out, file)
+        with cluster(scheduler, workers):
+            large = diagnose_partitions(
+                formula, file, distribution, given, k, None, method, cutoffs, ids or (), where or ()
+            )
+            summary = large.overview() if out is None else write_folder_results(large, out, RESULTS)
+        typer.echo(to_json(summary) if json else fit_verdict(summary, out=out))
+        return
+
     frame = read_table(file, sheet=sheet, delimiter=delimiter, decimal=decimal, header_row=header_row)
     frame = select_rows(frame, where)
     id_columns = list(dict.fromkeys(find_column(frame, name) for name in ids or ()))
     numbers = frame.index.to_frame(name="row")
     frame = _labelled(frame, id_columns)
     design = formula_design(formula, frame, distribution, given, k=k, by=by, reserved=id_columns)
+    if context.with_resource(cluster(scheduler, workers)) and not by:
+        unused = "One model of one file is fitted here, not on the cluster, which serves a folder or --by."
+        design = replace(design, notes=[*design.notes, unused])
     result = Diagnostics(design, method, cutoffs)
 
     by_columns = [] if design.by is None else list(design.by.columns)
     id_columns = [name for name in id_columns if name not in by_columns]
-    summary = overview(result, _row_names(numbers, frame[[*id_columns, *by_columns]]))
-    findings: list[str] = []  # further sections of the verdict
-    files: dict[str, Any] = {"summary.json": summary}
+    summary = overview(result, numbers.index, frame[[*id_columns, *by_columns]])
+    further = follow_up.follow_up(result, numbers.index, context.params)
+    summary |= further.summary
+    files: dict[str, Any] = {"summary.json": summary, **further.files}
 
     if out is not None:
-        files["rows.csv"] = beside(_row_names(numbers, frame[id_columns]), result.rows())
+        files["rows.csv"] = beside(row_names(numbers.index, frame[id_columns]), result.rows())
         files["coefficients.csv"] = result.coefficients()
         if by_columns:
             files["models.csv"] = model_table(result, summary)
+        if not no_report:
+            from undue.show.report.fit import fit_page
+
+            files["report.html"] = fit_page(result, further.results, level)
         write_results(out, files, [file], stale=RESULTS)
-    typer.echo(to_json(summary) if json else fit_verdict(summary, findings, out))
+    typer.echo(to_json(summary) if json else fit_verdict(summary, further.sections, out, not no_report))
 
 
-def _row_names(numbers: "pd.DataFrame", names: "pd.DataFrame") -> "pd.DataFrame":
-    """`row`, which counts the file's data rows from 1, then the user's own names for each."""
-    from undue.model.overview import beside
-
-    both = beside(names, numbers)
-    return both[["row", *both.columns[:-1]]]
+def _refuse_flags_for_a_file(context: typer.Context) -> None:
+    for flag in context.command.params:
+        source = context.get_parameter_source(str(flag.name))
+        if flag.name not in FOR_A_FOLDER and source is not None and source.name == "COMMANDLINE":
+            raise InputError(f"{flag.opts[0]} needs a single file, and cannot be used on a folder of them.")
 
 
 def _labelled(frame: "pd.DataFrame", ids: Sequence[Hashable]) -> "pd.DataFrame":

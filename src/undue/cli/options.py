@@ -24,6 +24,7 @@ Where = Annotated[
     list[str] | None,
     _reading("--where", "COL=VALUE", "Use only these rows. Repeat it for more columns or more values."),
 ]
+NoReport = Annotated[bool, typer.Option("--no-report", help="Write the tables without report.html.")]
 DateOrder = Annotated[
     str | None, _reading("--date-order", "dmy|mdy", "Day or month first, where 01/02/2024 could be either.")
 ]

@@ -60,7 +60,7 @@ def forecast_finding(summary: dict[str, Any]) -> str:
     if not summary["folds"]:
         return "There are too few reports to test whether leaving some out would forecast better."
     if best["percentile"] == 100:
-        return "Keeping every report forecasts held-out data better than any of the 50 thresholds."
+        return "Keeping every report forecasts held-out data at least as well as any of the 50 thresholds."
     clear = -best["change"] > 2 * best["change_se"]
     return (
         f"Leaving out the reports above percentile {best['percentile']:.1f} of influence lowers held-out "
@@ -112,7 +112,7 @@ def influence_blocks(summary: dict[str, Any]) -> Iterator[Block]:
             f"Units with known problems have {rule['share_of_flagged']:.0%} of those flags and "
             f"{rule['share_of_unflagged']:.0%} of the other rows (p = {number(rule['p_value'], 2)})."
             for rule in summary["quality"]
-            if rule["rule"] == "generalised"
+            if rule["rule"] == "generalised" and not math.isnan(rule["p_value"])
         ]
         yield " ".join(sentences)
 

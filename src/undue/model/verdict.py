@@ -1,11 +1,12 @@
-"""The verdict of `undue fit`: the model, the few rows that matter most, and what to do next."""
+"""The verdict on a fit: the model, the few rows that matter most, and what to do next."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from undue.display import Block, Table, as_text
 from undue.errors import counted, listing
-from undue.terminal import number, paragraph, table
+from undue.terminal import number, paragraph
 
 MOST_COEFFICIENTS = 12
 MOST_NOTES = 6
@@ -21,22 +22,42 @@ _MODELS = {
 }
 
 
-def fit_verdict(summary: Mapping[str, Any], findings: Sequence[str] = (), out: str | None = None) -> str:
+def fit_verdict(
+    summary: Mapping[str, Any], findings: Sequence[str] = (), out: str | None = None, report: bool = False
+) -> str:
     """`summary` is that of `undue.model.overview`; `findings` are further sections, already laid out."""
     sections = [
-        _model(summary),
-        _groups(summary) if "groups" in summary else _coefficients(summary["coefficients"]),
-        _influence(summary),
+        *("\n".join(as_text([block]) for block in blocks) for blocks in _sections(summary)),
         *findings,
         _notes(summary["notes"]),
-        paragraph(_next_step(summary, out)),
+        paragraph(_next_step(summary, out, report)),
     ]
     return "\n\n".join(filter(None, sections))
 
 
-def _model(summary: Mapping[str, Any]) -> str:
-    kind = summary["family"], summary["link"]
-    facts = ["Least squares" if kind == ("gaussian", "identity") else f"{_MODELS[kind[0]]}, {kind[1]} link"]
+def fit_blocks(summary: Mapping[str, Any], notes: Sequence[str]) -> Iterator[Block]:
+    """The same verdict, for a result that is shown in Python."""
+    for blocks in _sections(summary):
+        yield from blocks
+    yield from (f"Note: {note}" for note in notes[:MOST_NOTES])
+    if len(notes) > MOST_NOTES:
+        yield f"And {counted(len(notes) - MOST_NOTES, 'more note')}, in .notes."
+
+
+def model_name(family: str, link: str) -> str:
+    return (
+        "Least squares" if (family, link) == ("gaussian", "identity") else f"{_MODELS[family]}, {link} link"
+    )
+
+
+def _sections(summary: Mapping[str, Any]) -> Iterator[list[Block]]:
+    yield _model(summary)
+    yield _groups(summary) if "groups" in summary else _coefficients(summary["coefficients"])
+    yield _influence(summary)
+
+
+def _model(summary: Mapping[str, Any]) -> list[Block]:
+    facts = [model_name(summary["family"], summary["link"])]
     if "groups" in summary:
         facts.append(f"one model per {' and '.join(summary['by'])}")
     elif summary.get("r_squared") is not None:
@@ -48,19 +69,22 @@ def _model(summary: Mapping[str, Any]) -> str:
     rows, statuses = counted(summary["n_rows"], "row"), summary["statuses"]
     if set(statuses) != {"ok"}:
         rows += ": " + ", ".join(f"{count:,} {status}" for status, count in statuses.items())
-    return f"{paragraph(summary['formula'])}\n{paragraph(', '.join(facts) + f'. {rows}.')}"
+    return [*filter(None, [summary["formula"]]), f"{', '.join(facts)}. {rows}."]
 
 
-def _coefficients(coefficients: Sequence[Mapping[str, Any]]) -> str:
+def _coefficients(coefficients: Sequence[Mapping[str, Any]]) -> list[Block]:
     lines = [
         (row["term"], number(row["estimate"], 4), number(row["std_error"]), number(row["p_value"], 2))
         for row in coefficients[:MOST_COEFFICIENTS]
     ]
     more = len(coefficients) - len(lines)
-    return table(("term", "estimate", "std_error", "p_value"), lines) + f"\n  and {more:,} more" * bool(more)
+    return [
+        Table(("term", "estimate", "std_error", "p_value"), lines),
+        *[f"  and {more:,} more"] * bool(more),
+    ]
 
 
-def _groups(summary: Mapping[str, Any]) -> str:
+def _groups(summary: Mapping[str, Any]) -> list[Block]:
     outcomes = Counter(group["status"] for group in summary["groups"].values())
     sentences = [f"Fitted {outcomes.pop('ok', 0):,} of {counted(len(summary['groups']), 'group')}."]
     for outcome in outcomes:
@@ -68,13 +92,13 @@ def _groups(summary: Mapping[str, Any]) -> str:
         sentences.append(
             f"{outcome.replace('_', ' ').capitalize()} ({outcomes[outcome]:,}): {listing(names)}."
         )
-    return paragraph(" ".join(sentences))
+    return [" ".join(sentences)]
 
 
-def _influence(summary: Mapping[str, Any]) -> str:
+def _influence(summary: Mapping[str, Any]) -> list[Block]:
     top, count = summary["most_influential"], summary["n_influential"]
     if not top:
-        return paragraph("No row has a Cook's distance, so none is ranked.")
+        return ["No row has a Cook's distance, so none is ranked."]
     cutoffs = summary["cutoffs"]
     shown = [row for row in top if "cooks_d" in row["rules"]] or top[:1]
     headline = f"No row passes {cutoffs['cooks_d']['rule']}. The nearest:"
@@ -94,14 +118,14 @@ def _influence(summary: Mapping[str, Any]) -> str:
         for row in shown
     ]
     left = {*range(len(names)), len(names) + len(measures)}
-    parts = [paragraph(headline), table((*names, *measures, "rules broken"), lines, left)]
+    parts: list[Block] = [headline, Table((*names, *measures, "rules broken"), lines, left)]
     if rules := [
         _rule(cutoff) for name, cutoff in cutoffs.items() if any(name in row["rules"] for row in shown)
     ]:
         # Hard spaces keep each rule on one line.
         legend = "; ".join(rule.replace(" ", "\xa0") for rule in rules)
-        parts.append(paragraph(legend, "  Rules: ").replace("\xa0", " "))
-    return "\n".join(parts)
+        parts.append(f"Rules: {legend}")
+    return parts
 
 
 def _rule(cutoff: Mapping[str, Any]) -> str:
@@ -118,8 +142,10 @@ def _notes(notes: Sequence[str]) -> str:
     return "\n".join(lines)
 
 
-def _next_step(summary: Mapping[str, Any], out: str | None) -> str:
-    files = "--out DIR writes every row's measures." if out is None else f"Every row's measures are in {out}."
+def _next_step(summary: Mapping[str, Any], out: str | None, report: bool) -> str:
+    files = f"Every row's measures are in {out}." + " Start with report.html." * report
+    if out is None:
+        files = "--out DIR writes every row's measures" + (" and a report." if report else ".")
     if not summary["n_influential"]:
         return files
     return (

@@ -1,0 +1,38 @@
+"""Plots of a result. Each draws on `ax`, or on a figure of its own, and returns the axes."""
+
+from undue.show.plot.decisions import compare, overturn, vif
+from undue.show.plot.effects import added_variable, component_residual, leave_one_out, with_without
+from undue.show.plot.grids import each_term, overview
+from undue.show.plot.index import cooks, covratio, dfbetas, dffits, leverage
+from undue.show.plot.leverage_plots import exact_vs_onestep, influence, residuals_leverage
+from undue.show.plot.panel import heatmap, series, unit_map
+from undue.show.plot.panel_summaries import seasons, thresholds
+from undue.show.plot.residual import qq, residuals, scale_location
+
+__all__ = [
+    "added_variable",
+    "compare",
+    "component_residual",
+    "cooks",
+    "covratio",
+    "dfbetas",
+    "dffits",
+    "each_term",
+    "exact_vs_onestep",
+    "heatmap",
+    "influence",
+    "leave_one_out",
+    "leverage",
+    "overturn",
+    "overview",
+    "qq",
+    "residuals",
+    "residuals_leverage",
+    "scale_location",
+    "seasons",
+    "series",
+    "thresholds",
+    "unit_map",
+    "vif",
+    "with_without",
+]

@@ -1,0 +1,108 @@
+"""The curves that residuals are read against: a smooth, and the envelope of simulated samples."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from undue.engine.arrays import Floats, Ints
+from undue.model.diagnostics import Diagnostics
+from undue.show.plot.subject import SEED
+
+SPAN, FEWEST_SMOOTHED, MOST_SMOOTHED, KNOTS = 0.75, 12, 8000, 40
+FEW_VALUES = 5  # with no more distinct x than this, the smooth joins their means
+SIMULATIONS, COVERAGE, MOST_RANKS = 1000, 0.95, 120
+SIMULATED_IN_FULL = 1000  # with more rows, least squares residuals are close enough to independent
+
+
+class Envelope(NamedTuple):
+    """Lower and upper bounds, (2, m). Most samples cross the pointwise ones somewhere, and so look like faults."""
+
+    scores: Floats  # (m,)
+    pointwise: Floats  # hold 95% of the samples at each score
+    whole: Floats  # hold 95% of the samples at all scores at once
+
+
+def smooth(x: Floats, y: Floats) -> tuple[Floats, Floats]:
+    """Local linear regression with tricube weights, refitted twice with less weight on outliers: a lowess."""
+    known = np.flatnonzero(np.isfinite(x) & np.isfinite(y))
+    if len(known) > MOST_SMOOTHED:
+        known = np.random.default_rng(SEED).choice(known, MOST_SMOOTHED, replace=False)
+    x, y = x[known], y[known]
+    if len(x) < FEWEST_SMOOTHED or x.min() == x.max():
+        return x[:0], y[:0]
+    if len(distinct := np.unique(x)) <= FEW_VALUES:
+        return distinct, np.array([y[x == value].mean() for value in distinct])
+    # It stops short of the outermost rows, which it would only chase.
+    ends = np.sort(x)[[trimmed := max(2, len(x) // 400), -1 - trimmed]]
+    knots = np.unique(
+        np.r_[np.linspace(*ends, KNOTS // 2), np.quantile(x, np.linspace(0, 1, KNOTS // 2)).clip(*ends)]
+    )
+    gaps = x - knots[:, None]
+    nearest = int(SPAN * len(x)) - 1
+    reach = np.partition(abs(gaps), nearest, axis=1)[:, nearest, None]
+    near = np.minimum(abs(gaps) / (1.001 * reach + 1e-9 * np.ptp(x)), 1)
+    near = 1 - near * near * near
+    near = near * near * near
+    trust = np.ones(len(x))
+    for _ in range(3):
+        weights = near * trust
+        weights /= weights.sum(axis=1, keepdims=True)
+        centre = np.vecdot(weights, gaps)
+        centred = gaps - centre[:, None]
+        tilted = weights * centred
+        spread = np.vecdot(tilted, centred)
+        curve = weights @ y - centre * (tilted @ y) / np.where(
+            spread > (1e-7 * np.ptp(x)) ** 2, spread, np.inf
+        )
+        miss = abs(y - np.interp(x, knots, curve))
+        trust = (1 - np.minimum(miss / (6 * np.median(miss) or np.inf), 1) ** 2) ** 2 + 1e-9
+    return knots, curve
+
+
+def normal_scores(ranks: Ints, n: int) -> Floats:
+    """Where the values of these ranks, counted from 0, are expected in a standard normal sample."""
+    return ndtri((ranks + 0.625) / (n + 0.25))
+
+
+def envelope(d: Diagnostics, used: Ints) -> Envelope:
+    """Simulate the ordered residuals of the rows `used`."""
+    n, rng = len(used), np.random.default_rng(SEED)
+    ranks = np.arange(n)
+    if n > MOST_RANKS:
+        scores = np.linspace(*normal_scores(ranks[[0, -1]], n), MOST_RANKS)
+        ranks = np.unique(np.rint(ndtr(scores) * (n + 0.25) - 0.625).astype(np.intp))
+    if d.design.family.name == "gaussian" and d.groups is None and n <= SIMULATED_IN_FULL:
+        samples = np.sort(_studentised_noise(d, used, rng), axis=1)[:, ranks]
+    else:
+        # Uniform order statistics are partial sums of gamma variables, so only these ranks need be drawn.
+        sums = rng.standard_gamma(np.diff(ranks, prepend=-1, append=n), (SIMULATIONS, len(ranks) + 1)).cumsum(
+            axis=1
+        )
+        samples = ndtri(sums[:, :-1] / sums[:, -1:])
+    pointwise = np.quantile(samples, [(1 - COVERAGE) / 2, (1 + COVERAGE) / 2], axis=0)
+    return Envelope(normal_scores(ranks, n), pointwise, _bounds(samples))
+
+
+def _bounds(samples: Floats) -> Floats:
+    """The pointwise band, widened about its middle until it holds enough of the samples whole."""
+    low, middle, high = np.quantile(samples, [0.01, 0.5, 0.99], axis=0)
+    below, above = np.maximum(middle - low, 1e-9), np.maximum(high - middle, 1e-9)
+    factor = np.quantile(
+        np.maximum((middle - samples) / below, (samples - middle) / above).max(axis=1), COVERAGE
+    )
+    return middle + factor * np.array([-below, above])
+
+
+def _studentised_noise(d: Diagnostics, used: Ints, rng: np.random.Generator) -> Floats:
+    """The studentised residuals of normal responses on this design, which depend on no coefficient."""
+    rows = np.flatnonzero(~np.isnan(d.hat))
+    x = d.design.x[rows][:, ~d.engine.estimates.aliased[0]]
+    basis = np.linalg.qr(x * np.sqrt(d.measure("working_weight")[rows, None]))[0]
+    noise = rng.standard_normal((SIMULATIONS, len(rows)))
+    residuals = noise - noise @ basis @ basis.T
+    total = np.vecdot(residuals, residuals)[:, None]
+    scaled = residuals[:, np.searchsorted(rows, used)] / np.sqrt(1 - d.hat[used])
+    return scaled / np.sqrt(np.maximum(total - scaled**2, 1e-12) / (len(rows) - x.shape[1] - 1))

@@ -1,0 +1,174 @@
+"""Plots of the follow-up analyses: collinearity, with and without, and the path that overturns a finding."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator
+from scipy.special import stdtrit
+
+from undue.analysis.collinearity import CONCERNING, SERIOUS, Collinearity, collinearity
+from undue.analysis.overturn import Overturn
+from undue.analysis.result import model_of
+from undue.analysis.sensitivity import Sensitivity, sensitivity
+from undue.errors import counted
+from undue.model.diagnostics import Diagnostics
+from undue.show.plot.marks import dot, spots_of
+from undue.show.plot.names import Names
+from undue.show.plot.style import (
+    BLUE,
+    DASHED,
+    DOTTED,
+    GREY,
+    ORANGE,
+    PLAIN,
+    SKY,
+    SMALL,
+    canvas,
+    finish,
+    log_scale,
+    name_ticks,
+    nothing,
+    short,
+    stroke,
+)
+from undue.show.plot.subject import label_text, one_model, require
+from undue.terminal import number
+
+MOST_BARS, MOST_PAIRS = 15, 8
+
+
+def vif(result: Diagnostics | Collinearity, ax: Axes | None = None) -> Axes:
+    """Variance inflation factors, the largest first. A term of several columns has GVIF^(1/df)."""
+    ax, group = canvas(ax), ""
+    if not isinstance(result, Collinearity):
+        model, group = one_model(result)
+        result = collinearity(model)
+    title = f"Variance inflation{group}"
+    if result.table.empty:
+        return nothing(ax, title, "The model has no predictors to overlap.")
+    each = (result.table["sqrt_vif"] ** 2).fillna(np.inf)
+    order = np.argsort(-each.to_numpy(), kind="stable")[:MOST_BARS]
+    values, table = each.to_numpy()[order], result.table.iloc[order]
+    centred = table["vif_centred"].to_numpy() ** (1 / np.maximum(table["df"].to_numpy(), 1))
+    edge = max(2 * SERIOUS, 3 * np.max(values, where=np.isfinite(values), initial=1))
+    places, drawn, high = np.arange(len(values)), np.minimum(values, edge), values > CONCERNING
+    log_scale(ax, "x", [1, edge])
+    ax.hlines(places, 1, drawn, np.where(high, ORANGE, GREY).tolist(), linewidth=1.2)
+    for chosen, colour, marker in (
+        (~high, GREY, "o"),
+        (high & (values < edge), ORANGE, "D"),
+        (values > edge, ORANGE, ">"),
+    ):
+        ax.scatter(drawn[chosen], places[chosen], 26, colour, marker, zorder=3, clip_on=False, gid="vif")
+    for place, value, at in zip(places, values, drawn, strict=True):
+        words, offset = (number(value), (6, 0)) if value < edge else ("aliased", (-34, 6))
+        ax.annotate(
+            words, (at, place), offset, textcoords="offset points", va="center", fontsize=SMALL, **PLAIN
+        )
+    key: list[tuple[Artist, str]] = []
+    for limit, dashes, words in (CONCERNING, DOTTED, "concerning"), (SERIOUS, DASHED, "serious"):
+        ax.axvline(limit, color=BLUE, linestyle=dashes, linewidth=1.1, gid="cutoff")
+        key.append((stroke(BLUE, dashes, 1.1), f"{limit}: {words}"))
+    if (eased := centred < 0.9 * values).any():
+        ax.scatter(centred[eased], places[eased], 60, BLUE, "|", zorder=4, gid="centred")
+        key.append((dot(BLUE, "|"), "if centred"))
+    name_ticks(ax.yaxis, places, table.index)
+    ax.set(xlim=(0.95, edge), ylim=(len(places) - 0.4, -0.6))
+    if len(order) < len(each):
+        title += f": top {len(order)} of {len(each):,}"
+    unit = "VIF" if (table["df"] <= 1).all() else "VIF, or GVIF^(1/df)"
+    return finish(ax, title, f"{unit} (log scale)", "", key)
+
+
+def compare(result: Diagnostics | Sensitivity, ax: Axes | None = None) -> Axes:
+    """Each coefficient's 95% interval with and without some rows: those of `undue.compare`, or the most influential."""
+    ax = canvas(ax)
+    if isinstance(result, Diagnostics):
+        result = sensitivity(result)
+    both, title = (
+        require(result, Sensitivity, "undue.compare or undue.diagnose"),
+        "Coefficients with and without",
+    )
+    table = both.coefficients[both.coefficients["std_error"] > 0]
+    if table.empty or not both.rows:
+        return nothing(ax, title, " ".join(both.findings[:1]))
+    if len(table) > MOST_PAIRS:
+        title = f"The {MOST_PAIRS} coefficients that change most"
+        table = table.iloc[np.lexsort((-table["shift"].abs(), table["change"] == ""))[:MOST_PAIRS]]
+    keys = table.iloc[:, : table.columns.get_loc("term")]
+    estimates, errors = (table[[name, f"{name}_without"]].to_numpy().T for name in ("estimate", "std_error"))
+    reach = _critical(both, keys) * errors
+    # The terms have different units, so each is scaled to fill the width. Zero is what they share.
+    scale = np.fmax.reduce(abs(estimates) + reach)
+    places = np.arange(len(table))
+    for at, (colour, marker, shift, gid) in enumerate(
+        [(BLUE, "o", -0.14, "with"), (ORANGE, "D", 0.14, "without")]
+    ):
+        ends = (estimates[at] + np.outer([-1, 1], reach[at])) / scale
+        ax.hlines(places + shift, *ends, colour, linewidth=1.5, gid=f"{gid} interval")
+        ax.scatter(estimates[at] / scale, places + shift, 20, colour, marker, zorder=3, gid=gid)
+        for place, estimate in zip(places, estimates[at], strict=True):
+            look = {"color": colour, "fontsize": SMALL, "va": "top" if at else "bottom", **PLAIN}
+            words = "no estimate" if np.isnan(estimate) else number(estimate)
+            ax.text(1.01, place + shift / 4, words, transform=ax.get_yaxis_transform(), **look)
+    ax.axvline(0, color=GREY, linewidth=1, zorder=1)
+    groups = [f"{short(label_text(tuple(key)), 12)}: " if len(key) else "" for key in keys.to_numpy()]
+    name_ticks(ax.yaxis, places, map("{}{}".format, groups, table["term"]), 26)
+    ax.set(xlim=(-1.05, 1.05), ylim=(len(places) - 0.4, -0.6))
+    name_ticks(ax.xaxis, [-0.6, 0, 0.6], ["negative", "0", "positive"])
+    ax.tick_params(length=0)
+    some = short(label_text(both.rows[0]), 22) if len(both.rows) == 1 else counted(len(both.rows), "row")
+    key = [(dot(BLUE), "all rows"), (dot(ORANGE, "D"), f"without {'row ' * some.isdigit()}{some}")]
+    return finish(ax, title, "95% interval, each term on its own scale", "", key)
+
+
+def _critical(both: Sensitivity, keys: pd.DataFrame) -> np.ndarray:
+    """How many standard errors make a 95% interval: (with and without, lines)."""
+    refit, fit = both.refit, both.refit.engine.estimates
+    models = np.zeros(len(keys), np.intp)
+    if refit.groups is not None:
+        labels = keys.iloc[:, 0] if keys.shape[1] == 1 else pd.MultiIndex.from_frame(keys)
+        models = refit.groups.get_indexer(labels)
+    removed = np.bincount(model_of(refit)[both.positions] + 1, minlength=len(fit.n) + 1)[1:]
+    freedom = np.array([fit.n + removed, fit.n]) - fit.rank
+    return stdtrit(
+        freedom[:, models] if refit.design.family.free_dispersion else np.full((2, 1), np.inf), 0.975
+    )
+
+
+def overturn(result: Overturn, ax: Axes | None = None) -> Axes:
+    """A coefficient and its interval as the rows that `undue.overturn` found are removed, one after another."""
+    ax, path = canvas(ax), require(result, Overturn, "undue.overturn").path
+    x, y = path["removed"].to_numpy(float), path["estimate"].to_numpy()
+    if len(path) > 1:
+        ax.fill_between(x, path["low"], path["high"], color=SKY, alpha=0.3, linewidth=0, gid="band")
+    else:
+        ax.vlines(x, path["low"], path["high"], SKY, linewidth=8, alpha=0.3, gid="band")
+    ax.axhline(0, color=GREY, linewidth=1, zorder=1)
+    ax.plot(
+        x, y, color=BLUE, linewidth=1.6, marker="o" if len(path) <= 40 else "", markersize=3.5, gid="path"
+    )
+    key: list[tuple[Artist, str]] = [
+        (Patch(color=SKY, alpha=0.3, linewidth=0), f"{1 - result.level:.0%} interval")
+    ]
+    if result.found:
+        ax.scatter(
+            [len(result.rows)], [result.estimate], 34, ORANGE, "D", zorder=3, linewidths=0, gid="overturned"
+        )
+        goal = {"sign": "sign flips", "significance": "not significant", "opposite": "significant, reversed"}
+        key.append((dot(ORANGE, "D"), f"{goal[result.goal]} without {counted(len(result.rows), 'row')}"))
+    else:
+        key.append((stroke("none"), "not overturned"))
+    # A step of several rows has no one name.
+    steps = 1 + np.flatnonzero(np.diff(x) == 1)[:200]
+    details = [f"then {number(y[at])}, p = {number(path['p_value'].iat[at], 2)}" for at in steps]
+    spots = spots_of(ax, x[steps], y[steps], map(label_text, path["row"].iloc[steps]), details)
+    Names(ax, spots, spots[:5], np.column_stack([x, y]))
+    ax.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
+    return finish(
+        ax, f"Overturning {short(result.term)}", "rows removed", f"coefficient of {short(result.term)}", key
+    )

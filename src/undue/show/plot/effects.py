@@ -1,0 +1,261 @@
+"""Plots of one predictor's effect, and of what single rows do to it."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+
+from undue.engine.arrays import Floats, Ints
+from undue.errors import InputError, counted
+from undue.model.diagnostics import Diagnostics
+from undue.show.plot.marks import Labels, dot, draw_rows, influence_key
+from undue.show.plot.residual import draw_trend
+from undue.show.plot.residual_values import working_residuals
+from undue.show.plot.style import (
+    BLUE,
+    DASHED,
+    GREEN,
+    GREY,
+    ORANGE,
+    canvas,
+    finish,
+    nothing,
+    root_scale,
+    short,
+    stroke,
+)
+from undue.show.plot.subject import (
+    Rows,
+    checked,
+    group_of,
+    influential,
+    largest,
+    one_model,
+    ranking,
+    row_names,
+    why_empty,
+)
+from undue.show.plot.terms import Axis, Effect, column_of, effect_of
+from undue.terminal import number
+
+MOST_LINES = 200
+STEPS = 60
+NO_PREDICTOR = "The model has no predictor to draw along."
+
+
+def added_variable(
+    d: Diagnostics, term: str | None = None, ax: Axes | None = None, *, labels: Labels = None
+) -> Axes:
+    """The response against a predictor, each less what the other predictors explain. The slope is its coefficient."""
+    (d, group), ax = one_model(d), canvas(ax)
+    if (j := column_of(d, term)) is None:
+        return nothing(ax, "Added variable", NO_PREDICTOR)
+    estimates, name = d.engine.estimates, short(d.design.columns[j])
+    slope, root = estimates.coef[0, j], np.sqrt(d.measure("working_weight"))
+    # Column j of the inverse of X'WX, over its own entry j, takes the other columns out of column j.
+    x = root * _combined(d.design.x, estimates.cov[0, j] / estimates.cov[0, j, j])
+    y = slope * x + root * working_residuals(d)
+    pull = abs(d.dfbetas[:, j])
+    pull[np.isinf(d.cooks_d)] = np.inf
+    named = largest(pull, 3)
+    named = named[d.flags["cooks_d"][named] | (pull[named] > d.limits["dfbetas"][0])]
+    draw_rows(ax, d, x, y, pull, named, labels)
+    ends = np.array([np.nanmin(x), np.nanmax(x)])
+    ax.plot(ends, slope * ends, color=BLUE, linewidth=1.6, zorder=4, gid="fit")
+    key = [(stroke(BLUE), f"slope {number(slope)}"), *influence_key(d)]
+    rest = ", given the rest" + ("" if d.design.family.linear and d.design.weights is None else ", weighted")
+    return finish(ax, f"Added variable: {name}{group}", name + rest, _linked(d) + rest, key)
+
+
+def component_residual(
+    d: Diagnostics, term: str | None = None, ax: Axes | None = None, *, labels: Labels = None
+) -> Axes:
+    """A predictor's fitted effect plus the residuals. A trend that leaves the fit suggests another shape."""
+    (d, group), ax = one_model(d), canvas(ax)
+    if (effect := effect_of(d, term)) is None:
+        return nothing(ax, "Component plus residual", NO_PREDICTOR)
+    coef = np.nan_to_num(d.engine.estimates.coef[0, effect.columns])
+    residual = working_residuals(d)
+    component = _combined(d.design.x[:, effect.columns], coef)
+    centre = np.mean(component, where=~np.isnan(residual))
+    y = component - centre + residual
+    draw_rows(ax, d, effect.axis.spread(ax), y, abs(residual), influential(d, 3), labels)
+    along, basis = _path(d, effect)
+    ax.plot(
+        *_stepped(effect.axis, along, basis @ coef - centre), color=BLUE, linewidth=1.6, zorder=4, gid="fit"
+    )
+    key: list[tuple[Artist, str]] = [(stroke(BLUE), "fit")]
+    if effect.axis.levels is None:
+        key += draw_trend(ax, effect.axis, y, GREEN, DASHED)
+    title = f"Component plus residual: {short(effect.axis.name)}{group}"
+    return finish(ax, title, effect.axis.name, f"effect on {_linked(d)} + residual", key + influence_key(d))
+
+
+def leave_one_out(
+    d: Diagnostics, term: str | None = None, ax: Axes | None = None, *, labels: Labels = None
+) -> Axes:
+    """The fit without each row in turn, along one predictor, with the most influential row's picked out."""
+    (d, group), ax = one_model(d), canvas(ax)
+    title = f"Without each row in turn{group}"
+    if (effect := effect_of(d, term)) is None:
+        return nothing(ax, title, NO_PREDICTOR)
+    view, coef = _slice(d, effect), d.engine.estimates.coef
+    rows = ranking(d)[np.isfinite(d.cooks_d[ranking(d)])][:MOST_LINES]
+    curves = view.curves(coef - d.dfbeta[rows])
+    unit = view.scale(ax)
+    draw_rows(ax, d, effect.axis.spread(ax), view.y, d.cooks_d, influential(d, 3), labels)
+    ax.plot(*view.curves(coef)[0].T, color=BLUE, linewidth=1.8, zorder=4, gid="fit")
+    key: list[tuple[Artist, str]] = [(stroke(BLUE), "all rows")]
+    if len(rows):
+        look = {"linewidths": 0.7, "alpha": 0.45, "zorder": 3, "gid": "deleted"}
+        ax.add_collection(LineCollection(list(curves), colors=GREY, **look), autolim=False)  # type: ignore[arg-type]
+        ax.plot(*curves[0].T, color=ORANGE, linestyle=DASHED, linewidth=1.8, zorder=4, gid="without")
+        key.append((stroke(ORANGE, DASHED), f"without {_row_words(d, rows[:1])}"))
+        others = "another" if len(rows) < MOST_LINES else f"another of the top {MOST_LINES}"
+        key.append((stroke(GREY, "-", 0.8), f"without {others}"))
+    if len(needed := np.flatnonzero(np.isinf(d.cooks_d))):
+        key.append((stroke("none"), f"no fit without {_row_words(d, needed)}"))
+    return finish(ax, title, effect.axis.name, unit, key)
+
+
+def with_without(
+    d: Diagnostics,
+    without: Rows | None = None,
+    term: str | None = None,
+    ax: Axes | None = None,
+    *,
+    labels: Labels = None,
+) -> Axes:
+    """The fit with all rows and `without` some, along one predictor. By default, without the most influential."""
+    rows = ranking(checked(d))[:1] if without is None else np.unique(checked(d).positions(without))
+    group, ax = "", canvas(ax)
+    if not len(rows):
+        return nothing(ax, "With and without", why_empty(d) if without is None else "No row was chosen.")
+    if d.codes is not None:
+        code = d.codes[rows].max()
+        if code < 0 or (d.codes[rows] != code).any():
+            raise InputError("Each group has its own fit, so choose rows from one group.")
+        rows = np.searchsorted(np.flatnonzero(d.codes == code), rows)
+        d, group = group_of(d, code)
+    title = f"With and without {_row_words(d, rows)}{group}"
+    if (effect := effect_of(d, term)) is None:
+        return nothing(ax, title, NO_PREDICTOR)
+    view, coef, left_out = _slice(d, effect), d.engine.estimates.coef, np.zeros(len(d), bool)
+    left_out[rows] = True
+    named = rows[largest(np.nan_to_num(d.cooks_d[rows]), 5)]
+    unit = view.scale(ax)
+    draw_rows(ax, d, effect.axis.spread(ax), view.y, d.cooks_d, named, labels, rows)
+    key: list[tuple[Artist, str]] = []
+    fits = (
+        ("all rows", coef, BLUE, "-", "fit"),
+        ("without", d.engine.refit([~left_out]).coef, ORANGE, DASHED, "without"),
+    )
+    for words, estimate, colour, dashes, gid in fits:
+        if (np.isnan(estimate) & ~np.isnan(coef)).any():
+            key.append((stroke("none"), "without: some coefficient has no estimate"))
+            continue
+        ax.plot(*view.curves(estimate)[0].T, color=colour, linestyle=dashes, linewidth=1.8, zorder=4, gid=gid)
+        slope = f": slope {number(estimate[0, effect.columns[0]])}"
+        key.append(
+            (stroke(colour, dashes), words + slope * (len(effect.columns) == 1 and not effect.axis.levels))
+        )
+    return finish(ax, title, effect.axis.name, unit, [*key, (dot(ORANGE, "D"), "left out")])
+
+
+class _Slice(NamedTuple):
+    """The model along one predictor, with the others and the offset at their means."""
+
+    d: Diagnostics
+    axis: Axis
+    along: Floats  # (m,)
+    x: Floats  # (m, p)
+    offset: float
+    on_link_scale: bool
+    y: Floats  # each row's response, moved to those means
+    name: str
+
+    def scale(self, ax: Axes) -> str:
+        """Spare skewed counts from being flattened by the largest. Returns the name of the axis."""
+        if (
+            self.d.design.family.counts
+            and not self.on_link_scale
+            and np.nanmax(self.y) > 12 * np.nanmean(self.y)
+        ):
+            root_scale(ax, np.nanmax(self.y))
+            return f"{self.name} (square-root scale)"
+        return self.name
+
+    def curves(self, coef: Floats) -> Floats:
+        """(fits, p) -> (fits, points, 2)."""
+        eta = np.nan_to_num(coef) @ self.x.T + self.offset
+        with np.errstate(all="ignore"):
+            heights = eta if self.on_link_scale else self.d.design.family.mean(eta)
+        return np.stack(np.broadcast_arrays(*_stepped(self.axis, self.along, heights)), axis=-1)
+
+
+def _slice(d: Diagnostics, effect: Effect) -> _Slice:
+    design, eta = d.design, d.measure("linear_predictor")
+    used = ~np.isnan(eta)
+    along, basis = _path(d, effect)
+    x = np.tile(design.x.mean(axis=0) if used.all() else design.x[used].mean(axis=0), (len(along), 1))
+    x[:, effect.columns] = basis
+    rest = eta - _combined(design.x[:, effect.columns], d.engine.estimates.coef[0, effect.columns])
+    shift = rest - rest[used].mean()
+    offset = 0.0 if d.data.offset is None else float(d.data.offset[used].mean())
+    name, on_link_scale = short(design.response), False
+    if np.nanmax(abs(shift)) <= 1e-9 * np.nanmax(abs(eta)):
+        y = np.where(used, d.data.y, np.nan)
+    else:
+        if design.family.linear:
+            y = d.data.y - shift
+        elif design.family.link.name == "log":
+            y = d.data.y * np.exp(-shift)
+        else:
+            y, name, on_link_scale = eta - shift + working_residuals(d), _linked(d), True
+        name += ", adjusted for the rest"
+    return _Slice(d, effect.axis, along, x, offset, on_link_scale, y, name)
+
+
+def _path(d: Diagnostics, effect: Effect) -> tuple[Floats, Floats]:
+    """Points along the effect's axis, and the values of its columns there."""
+    used = np.flatnonzero(~np.isnan(d.hat))
+    values = effect.axis.values[used]
+    if effect.axis.levels is not None:
+        along, first = np.unique(values, return_index=True)
+    else:
+        along = np.linspace(values.min(), values.max(), STEPS)
+        if len(effect.columns) == 1:
+            return along, along[:, None]
+        # A basis is known only where there is a row, so take the next row after each step.
+        order = np.argsort(values)
+        first = order[np.unique(np.searchsorted(values[order], along).clip(None, len(order) - 1))]
+    return values[first], d.design.x[used[first]][:, effect.columns]
+
+
+def _stepped(axis: Axis, along: Floats, heights: Floats) -> tuple[Floats, Floats]:
+    """For a factor, a short level line at each level, with gaps between."""
+    if axis.levels is None:
+        return along, heights
+    return (along[:, None] + [-0.35, 0.35, np.nan]).ravel(), np.repeat(heights, 3, axis=-1)
+
+
+def _combined(x: Floats, coef: Floats) -> Floats:
+    """x @ coef, where a coefficient without an estimate is 0 and a row outside the fit may hold anything."""
+    with np.errstate(all="ignore"):
+        return x @ np.nan_to_num(coef)
+
+
+def _linked(d: Diagnostics) -> str:
+    link, response = d.design.family.link.name, short(d.design.response)
+    return response if link == "identity" else f"{link}({response})"
+
+
+def _row_words(d: Diagnostics, rows: Ints) -> str:
+    if len(rows) > 1:
+        return counted(len(rows), "row")
+    (name,) = row_names(d, rows)
+    return f"row {name}" if name.isdigit() else short(name, 24)

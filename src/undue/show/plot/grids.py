@@ -1,0 +1,75 @@
+"""Several plots in one figure."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from undue.errors import InputError
+from undue.model.diagnostics import Diagnostics
+from undue.show.plot import effects, index, leverage_plots, panel, panel_summaries, residual
+from undue.show.plot.style import ShownFigure
+from undue.show.plot.subject import checked, one_model
+from undue.show.plot.terms import by_sway, distinct_effects
+from undue.surveillance.screening import Screening
+
+CELL = (4.7, 3.6)
+MOST_TERMS = 9
+
+
+def overview(result: Diagnostics | Screening, figure: Figure | None = None) -> Figure:
+    """The plots to look at first: six for a regression, or four for a screening."""
+    if isinstance(result, Screening):
+        figure = ShownFigure((13, 8.6), layout="constrained") if figure is None else figure
+        grid = figure.add_gridspec(2, 2, width_ratios=(3, 2), hspace=0.06, wspace=0.06)
+        panel.series(result, ax=figure.add_subplot(grid[0, 0]))
+        panel_summaries.seasons(result, ax=figure.add_subplot(grid[0, 1]))
+        panel.heatmap(result, ax=figure.add_subplot(grid[1, 0]), units=20)
+        panel_summaries.thresholds(result, ax=figure.add_subplot(grid[1, 1]))
+        return figure
+    plots: list[Callable[..., Axes]] = [
+        index.cooks,
+        leverage_plots.residuals_leverage,
+        effects.leave_one_out if by_sway(checked(result)) else index.dffits,
+        residual.residuals,
+        residual.scale_location,
+        residual.qq,
+    ]
+    return _grid([partial(plot, result) for plot in plots], figure)
+
+
+def each_term(
+    plot: Callable[..., Axes],
+    d: Diagnostics,
+    terms: Sequence[str] | None = None,
+    figure: Figure | None = None,
+) -> Figure:
+    """One of the plots that take a term, for each of `terms`: by default, the nine that single rows move most."""
+    if terms is None:
+        model = one_model(d)[0]
+        per_coefficient = plot in (index.dfbetas, effects.added_variable)
+        terms = (
+            [model.design.columns[j] for j in sorted(by_sway(model)[:MOST_TERMS])]
+            if per_coefficient
+            else distinct_effects(model, MOST_TERMS)
+        )
+    if not len(terms):
+        raise InputError("There is no term to draw: the model has no predictor, or the list is empty.")
+    name = "against" if plot is residual.residuals else "term"
+    return _grid(
+        [partial(plot, d, **{name: term}) for term in ([terms] if isinstance(terms, str) else terms)], figure
+    )
+
+
+def _grid(plots: Sequence[Callable[..., Axes]], figure: Figure | None) -> Figure:
+    across = 2 if len(plots) == 4 else min(len(plots), 3)
+    down = -(-len(plots) // across)
+    if figure is None:
+        figure = ShownFigure((CELL[0] * across, CELL[1] * down), layout="constrained")
+    grid = figure.add_gridspec(down, across, hspace=0.06, wspace=0.06)
+    for at, plot in enumerate(plots):
+        plot(ax=figure.add_subplot(grid[at]))
+    return figure

@@ -1,0 +1,157 @@
+"""Index plots: one measure for each row, in the order of the data, against its cut-off."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from undue.engine.arrays import Bools, Floats
+from undue.errors import counted, unknown
+from undue.model.cutoffs import exceeds
+from undue.model.diagnostics import Diagnostics
+from undue.show.plot.marks import MOST_MARKED, Labels, dot, draw_rows
+from undue.show.plot.style import (
+    BLUE,
+    DASHED,
+    FAINT,
+    GREY,
+    ORANGE,
+    canvas,
+    finish,
+    nothing,
+    root_scale,
+    short,
+    stroke,
+)
+from undue.show.plot.subject import checked, cutoff_text, largest, limit_range, why_empty
+
+NAMED = 5
+WITH_STEMS = 150
+
+
+def cooks(d: Diagnostics, ax: Axes | None = None, *, labels: Labels = None) -> Axes:
+    """Cook's distance: how far deleting each row moves the whole fit."""
+    return _index(checked(d), ax, "cooks_d", d.cooks_d, "Cook's distance", "Cook's distance", labels)
+
+
+def leverage(d: Diagnostics, ax: Axes | None = None, *, labels: Labels = None) -> Axes:
+    """Leverage: how unusual each row's predictors are."""
+    return _index(checked(d), ax, "hat", d.hat, "Leverage", "leverage (hat value)", labels)
+
+
+def dffits(d: Diagnostics, ax: Axes | None = None, *, labels: Labels = None) -> Axes:
+    """DFFITS: how far each row pulls its own fitted value, in standard errors."""
+    return _index(checked(d), ax, "dffits", d.dffits, "DFFITS", "pull on own fit (standard errors)", labels)
+
+
+def covratio(d: Diagnostics, ax: Axes | None = None, *, labels: Labels = None) -> Axes:
+    """COVRATIO: above 1, a row makes the estimates more precise; below 1, less."""
+    return _index(
+        checked(d), ax, "covratio", d.covratio, "COVRATIO", "variance without / with the row", labels
+    )
+
+
+def dfbetas(
+    d: Diagnostics, term: str | None = None, ax: Axes | None = None, *, labels: Labels = None
+) -> Axes:
+    """DFBETAS: how far each row pulls a coefficient. Without `term`, the one that it pulls furthest."""
+    values, columns, unit = checked(d).dfbetas, d.design.columns, "pull (standard errors)"
+    if term is not None:
+        if term not in columns:
+            raise unknown("coefficient", term, columns)
+        pulls = values[:, list(columns).index(term)]
+        flagged = exceeds(abs(pulls), d.per_row(d.limits["dfbetas"]))
+        return _index(d, ax, "dfbetas", pulls, f"DFBETAS of {short(term)}", unit, labels, flagged)
+    up, down = np.fmax.reduce(values, axis=1), np.fmin.reduce(values, axis=1)
+
+    def which(row: int) -> str:
+        return f" ({short(columns[np.nanargmax(abs(values[row]))], 14)})"
+
+    pulls = np.where(up >= -down, up, down)
+    return _index(d, ax, "dfbetas", pulls, "DFBETAS: each row's largest", unit, labels, suffix=which)
+
+
+def _index(
+    d: Diagnostics,
+    ax: Axes | None,
+    measure: str,
+    values: Floats,
+    title: str,
+    unit: str,
+    labels: Labels,
+    flagged: Bools | None = None,
+    suffix: Callable[[int], str] | None = None,
+) -> Axes:
+    ax = canvas(ax)
+    known = np.count_nonzero(~np.isnan(values))
+    if not known:
+        return nothing(ax, title, why_empty(d))
+    flagged = d.flags[measure] if flagged is None else flagged
+    centre = float(measure == "covratio")
+    size = abs(values - centre)
+    past = np.flatnonzero(flagged)
+    marked = past[largest(size[past], MOST_MARKED)]
+    named = marked[:NAMED] if len(past) else largest(size, 1)
+    x, across = _places(d)
+    limits = limit_range(d, measure)
+    highest = np.max(values, where=np.isfinite(values), initial=0)
+    if measure == "cooks_d" and limits and highest > 50 * limits[0]:
+        root_scale(ax, highest)
+        unit += " (square-root scale)"
+    drawn = draw_rows(ax, d, x, values, size, named, labels, marked, suffix=suffix)
+    stems = drawn if known <= WITH_STEMS else drawn[:0]
+    stems = stems[np.isfinite(values[stems])]
+    ax.vlines(
+        x[stems],
+        centre,
+        values[stems],
+        np.where(flagged[stems], ORANGE, GREY).tolist(),
+        linewidth=0.7,
+        alpha=0.55,
+    )
+    ax.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True))
+    two_sided = measure not in ("cooks_d", "hat")
+    ax.axhline(centre, color=FAINT, linewidth=1, zorder=1)
+    key = draw_cutoff(ax, d, measure, centre, (-1, 1) if two_sided else (1,))
+    if len(past):
+        share = (
+            f"{len(past):,} of {known:,}"
+            if len(past) == len(marked)
+            else f"top {len(marked)} of the {len(past):,}"
+        )
+        key.append((dot(ORANGE, "D"), f"{share} past it"))
+    if unseen := np.count_nonzero(np.isnan(values) & ~np.isnan(d.hat)):
+        key.append((stroke("none"), f"{counted(unseen, 'row')} with no value"))
+    return finish(ax, title, across, unit, key)
+
+
+def draw_cutoff(
+    ax: Axes, d: Diagnostics, measure: str, centre: float, sides: Sequence[int], upright: bool = False
+) -> list[tuple[Artist, str]]:
+    """A line on each side, or a band where groups differ in their cut-offs. Returns its key."""
+    if (limits := limit_range(d, measure)) is None:
+        return []
+    line, band = (ax.axvline, ax.axvspan) if upright else (ax.axhline, ax.axhspan)
+    for side in sides:
+        places = sorted({centre + side * limit for limit in limits})
+        if measure == "covratio" and places[-1] < 0:
+            continue
+        for place in places:
+            line(place, color=BLUE, linestyle=DASHED, linewidth=1.1, zorder=3, gid="cutoff")
+        if len(places) > 1:
+            band(places[0], places[1], color=BLUE, alpha=0.08, linewidth=0)
+    sign = "" if len(sides) == 1 else "1 ± " if centre else "±"
+    rule, _, value = cutoff_text(d, measure).partition(" = ")
+    return [(stroke(BLUE, DASHED, 1.1), f"cut-off {sign}{rule}{f' = {sign}{value}' if value else ''}")]
+
+
+def _places(d: Diagnostics) -> tuple[Floats, str]:
+    """The rows' own numbers, where they have them in order."""
+    index = d.index
+    if index.dtype.kind in "iu" and index.is_monotonic_increasing:
+        return index.to_numpy(float), "row" if index.name is None else str(index.name)
+    return np.arange(1.0, len(d) + 1), "position in the data"

@@ -1,0 +1,274 @@
+"""Plots of a screening's reports: one unit's series, all units over time, and the map."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable
+from numbers import Integral
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap, Normalize
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+from matplotlib.ticker import FuncFormatter, MaxNLocator
+
+from undue.engine.arrays import Bools, Floats, Ints
+from undue.errors import InputError, counted, unknown
+from undue.show.plot.marks import dot, spots_of
+from undue.show.plot.names import Names
+from undue.show.plot.style import (
+    BLUE,
+    GREY,
+    ORANGE,
+    PLAIN,
+    SIZE,
+    SKY,
+    SMALL,
+    Key,
+    canvas,
+    finish,
+    name_ticks,
+    nothing,
+    root_scale,
+    short,
+    stroke,
+    tick,
+)
+from undue.show.plot.subject import largest, require
+from undue.surveillance.panel import Calendar
+from undue.surveillance.screening import Screening
+from undue.terminal import number
+
+HEAT_MEASURES = ("suspicion", "influence", "cases")
+MOST_NAMED_UNITS = 50
+BLANK = "#d4d8dc"
+FULL_COLOUR = 5.0  # the suspicion at which the colours stop deepening
+
+
+def screened(s: object) -> Screening:
+    return require(s, Screening, "undue.screen")
+
+
+def finish_panel(s: Screening, ax: Axes, title: str, x: str, y: str, key: Key = ()) -> Axes:
+    return finish(ax, title + " (simulated)" * (s.simulated and "Simulated" not in title), x, y, key)
+
+
+def worst_units(s: Screening, flag: str = "flag_suspect") -> Ints:
+    """Every unit, by its number of flags and then by its most suspect report."""
+    return np.lexsort((-np.nan_to_num(s.grids["suspicion"], nan=-1).max(axis=1), -s.grids[flag].sum(axis=1)))
+
+
+def needs_root_scale(s: Screening, units: Ints) -> Bools:
+    """Units whose usual counts a linear scale would flatten under one huge count or range."""
+    cases = s.panel.cases[units]
+    usual = np.take_along_axis(np.sort(cases), 3 * (~np.isnan(cases)).sum(axis=1, keepdims=True) // 4, 1)[
+        :, 0
+    ]
+    return np.fmax.reduce(np.fmax(cases, s.grids["expected_high"][units]), axis=1) > 6 * (usual + 5)
+
+
+def series(s: Screening, unit: Hashable | None = None, ax: Axes | None = None) -> Axes:
+    """A unit's reports, with the expected range and the flags. By default, the unit with the most suspect report."""
+    grids, panel = screened(s).grids, s.panel
+    at = int(np.nan_to_num(grids["suspicion"]).max(axis=1).argmax()) if unit is None else _place(s, unit)
+    ax, title, cases = canvas(ax, (7.6, 3.7)), short(panel.units[at], 50), panel.cases[at]
+    if np.isnan(cases).all():
+        return nothing(ax, title, "This unit has no reports.")
+    time, labels = np.arange(len(cases)), panel.calendar.labels
+    expected, low, high = (grids[name][at] for name in ("expected", "expected_low", "expected_high"))
+    suspect, influential = grids["flag_suspect"][at], grids["flag_generalised"][at]
+    # Each period's range is a block of its own, so that a report between two gaps has one too.
+    edges = (time[:, None] + [-0.5, 0.5]).ravel()
+    ax.fill_between(edges, low.repeat(2), high.repeat(2), color=SKY, alpha=0.3, linewidth=0, gid="band")
+    ax.plot(time, expected, color=BLUE, linewidth=1, gid="expected")
+    ax.plot(time, cases, color=GREY, linewidth=0.7, marker="o", markersize=2.6, gid="reported")
+    ring = {
+        "marker": "o",
+        "markersize": 8.5,
+        "fillstyle": "none",
+        "markeredgewidth": 0.9,
+        "linestyle": "none",
+    }
+    ring["color"] = ax.xaxis.label.get_color()
+    ax.plot(time[influential], cases[influential], gid="influential", **ring)
+    ax.scatter(time[suspect], cases[suspect], 24, ORANGE, "D", linewidths=0, zorder=3, gid="suspect")
+    marked = largest(np.where(suspect | influential, grids["suspicion"][at], np.nan), len(time))
+    details = [f"reported {cases[t]:,.0f}, expected {number(expected[t], 2)}" for t in marked]
+    spots = spots_of(ax, marked, cases[marked], labels[marked], details)
+    crowd = np.column_stack([time, cases])[~np.isnan(cases)]
+    Names(ax, spots, spots[: min(suspect.sum(), 5)], crowd)
+    ax.margins(0.015, 0.08)
+    ax.update_datalim([(0, 0), (0, 1), (time[-1], 0)])
+    ax.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True))
+    if root := needs_root_scale(s, np.array([at]))[0]:
+        root_scale(ax, np.nanmax(np.fmax(cases, high)))
+    _time_ticks(ax, panel.calendar)
+    key = [
+        (dot(GREY), "reported"),
+        (stroke(BLUE), "expected"),
+        (Patch(color=SKY, alpha=0.3, linewidth=0), "expected range"),
+        (dot(ORANGE, "D"), "suspect"),
+        (Line2D([], [], **ring), "influential"),  # type: ignore[arg-type]
+    ]
+    return finish_panel(s, ax, title, "", "cases (square-root scale)" if root else "cases", key)
+
+
+def heatmap(
+    s: Screening, measure: str = "suspicion", ax: Axes | None = None, *, units: int | Iterable[Hashable] = 30
+) -> Axes:
+    """Units by periods, coloured by "suspicion", "influence" or "cases". `units`: the worst so many, or a list."""
+    if measure not in HEAT_MEASURES:
+        raise unknown("measure", measure, HEAT_MEASURES)
+    panel = screened(s).panel
+    flag, word = (
+        ("flag_generalised", "influential") if measure == "influence" else ("flag_suspect", "suspect")
+    )
+    if isinstance(units, Integral):
+        rows = worst_units(s, flag)[: max(int(units), 0)]
+    else:
+        rows = np.array([_place(s, unit) for unit in ([units] if isinstance(units, str) else units)], np.intp)  # type: ignore[union-attr]
+    if not len(rows):
+        raise InputError(f"units is {units!r}. Give how many units to draw, or a list of their names.")
+    ax = canvas(ax, (7.6, 1.6 + 0.155 * np.clip(len(rows), 6, MOST_NAMED_UNITS)))
+    values, colours, norm, legend = _heat(s, measure)
+    image = ax.imshow(
+        values[rows], colours.with_extremes(bad=BLANK), norm, aspect="auto", interpolation="none"
+    )
+    bar = ax.figure.colorbar(image, ax=ax, fraction=0.035, pad=0.02, aspect=25, format=FuncFormatter(tick))
+    bar.set_label(legend, fontsize=SMALL, **PLAIN)
+    bar.ax.tick_params(labelsize=SMALL, length=0)
+    bar.outline.set_visible(False)  # type: ignore[operator]
+    if measure == "suspicion":
+        bar.set_ticks(
+            [-FULL_COLOUR, 0, FULL_COLOUR], labels=["too low", "as expected", "too high"], rotation=90
+        )
+        for text, end in zip(bar.ax.get_yticklabels(), ("bottom", "center", "top"), strict=True):
+            text.set_verticalalignment(end)  # type: ignore[arg-type]
+    named = rows if len(rows) <= MOST_NAMED_UNITS else rows[:0]
+    name_ticks(ax.yaxis, range(len(named)), panel.units[named], 28)
+    ax.tick_params("y", length=0, labelsize=SMALL - 1)
+    _time_ticks(ax, panel.calendar)
+    flagged = s.grids[flag][rows] & (len(named) > 0)
+    row, period = np.nonzero(flagged)
+    ax.scatter(period, row, 3.5, "black", linewidths=0, gid="flagged")
+    names = [f"{panel.units[rows[at]]} {panel.calendar.labels[t]}" for at, t in zip(row, period, strict=True)]
+    details = [f"reported {count:,.0f}" for count in panel.cases[rows][flagged]]
+    Names(ax, spots_of(ax, period, row, names, details), [], np.zeros((0, 2)))
+    key: Key = [
+        *[(dot("black", "."), word)] * bool(flagged.any()),
+        *[(Patch(color=BLANK), "not modelled" if measure == "influence" else "no report")]
+        * bool(np.isnan(values[rows]).any()),
+    ]
+    some = isinstance(units, Integral) and len(rows) < len(panel.units)
+    title = f"The {len(rows):,} units with most {word} reports" if some else "Reports by unit and period"
+    return finish_panel(s, ax, title, "", "" if len(named) else counted(len(rows), "unit"), key)
+
+
+def _heat(s: Screening, measure: str) -> tuple[Floats, LinearSegmentedColormap, Normalize, str]:
+    cases, grids, ramp = s.panel.cases, s.grids, LinearSegmentedColormap.from_list
+    if measure == "suspicion":
+        # Most reports are a little surprising. They stay near white, so that the suspect ones stand out.
+        colours = ramp(
+            "suspicion",
+            [
+                (0, "#004c7a"),
+                (0.3, "#9ccdea"),
+                (0.44, "white"),
+                (0.56, "white"),
+                (0.7, "#f5bd92"),
+                (1, "#b34700"),
+            ],
+        )
+        signed = np.where(cases < grids["expected"], -1, 1) * grids["suspicion"]
+        return signed, colours, Normalize(-FULL_COLOUR, FULL_COLOUR), ""
+    if measure == "influence":
+        return (
+            grids["score"],
+            ramp("influence", ["white", "#f5bd92", ORANGE]),
+            Normalize(0, 12),
+            "n times Cook's distance (12 or more at the top)",
+        )
+    peak = np.fmax.reduce(cases, axis=1, keepdims=True)
+    return (
+        cases / np.fmax(peak, 1),
+        ramp("cases", ["white", SKY, BLUE]),
+        Normalize(0, 1),
+        "cases, as a share of the unit's highest",
+    )
+
+
+def unit_map(s: Screening, ax: Axes | None = None) -> Axes:
+    """Where the units are, with each one's number of suspect reports."""
+    panel, title = screened(s).panel, "Suspect reports by place"
+    ax = canvas(ax, (SIZE[0], 4.6))
+    if panel.lon is None or panel.lat is None or np.isnan(panel.lon + panel.lat).all():
+        return nothing(ax, title, "There are no coordinates. Give lon and lat to draw a map.")
+    reports, suspects = panel.reported.sum(axis=1), s.grids["flag_suspect"].sum(axis=1)
+    placed = ~np.isnan(panel.lon + panel.lat)
+    order = worst_units(s)
+    units = order[placed[order] & (reports[order] > 0)]
+    x, y, count = panel.lon[units], panel.lat[units], suspects[units]
+    most = int(count.max(initial=1))
+    full = np.interp(np.log10(len(units) + 1), [1.7, 3], [110, 60])
+    colours = LinearSegmentedColormap.from_list(
+        "suspects", ["#c5ccd2", *colormaps["Oranges"](np.linspace(0.4, 0.95, 4))]
+    )
+    areas = full * (0.12 + 0.88 * count / most)
+    points = ax.scatter(
+        x[::-1],
+        y[::-1],
+        areas[::-1],
+        count[::-1],
+        cmap=colours,
+        vmin=0,
+        vmax=most,
+        edgecolors="white",
+        linewidths=0.3,
+        gid="units",
+    )
+    points.set_rasterized(len(units) > 2000)
+    details = [f"{suspects[at]:,} of {counted(reports[at], 'report')} suspect" for at in units[:1000]]
+    spots = spots_of(ax, x[:1000], y[:1000], map(str, panel.units[units[:1000]]), details)
+    Names(ax, spots, spots[: min(np.count_nonzero(count), 4)], np.column_stack([x, y]))
+    ax.set_aspect(1 / max(np.cos(np.radians(np.mean(panel.lat[placed]))), 0.2), adjustable="datalim")
+    steps = sorted({0, (most + 1) // 2, most})
+    key = [
+        (
+            Line2D(
+                [],
+                [],
+                marker="o",
+                linestyle="none",
+                color=colours(step / most),
+                markersize=np.sqrt(full * (0.12 + 0.88 * step / most)),
+            ),
+            f"{step:,}" + " suspect" * (step == most),
+        )
+        for step in steps
+    ]
+    if absent := np.count_nonzero(~placed & (reports > 0)):
+        key.append((stroke("none"), f"{absent:,} not placed"))
+    return finish_panel(s, ax, title, "longitude", "latitude", key)
+
+
+def _place(s: Screening, unit: Hashable) -> int:
+    names = [str(name) for name in s.panel.units]
+    if str(unit) not in names:
+        raise unknown("unit", unit, names)
+    return names.index(str(unit))
+
+
+def time_ticks(calendar: Calendar) -> tuple[list[int], list[str]]:
+    """The first period of each year or, in a short panel, evenly spaced periods."""
+    years = np.array([label[:4] for label in calendar.labels])
+    starts = np.flatnonzero([label.endswith(("-01", "-W01")) for label in calendar.labels])
+    if len(starts) >= 3:
+        places = starts[:: -(-len(starts) // 8)]
+        return places.tolist(), years[places].tolist()
+    places = np.arange(0, len(years), -(-len(years) // 5))
+    return places.tolist(), calendar.labels[places].tolist()
+
+
+def _time_ticks(ax: Axes, calendar: Calendar) -> None:
+    name_ticks(ax.xaxis, *time_ticks(calendar))

@@ -1,0 +1,112 @@
+"""Plots of the residuals, which test the model's shape, spread and distribution."""
+
+from __future__ import annotations
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.patches import Patch
+
+from undue.engine.arrays import Floats
+from undue.model.diagnostics import Diagnostics
+from undue.show.plot.curves import envelope, normal_scores, smooth
+from undue.show.plot.marks import Labels, draw_rows, influence_key, notable
+from undue.show.plot.residual_values import normal_residuals
+from undue.show.plot.style import BLUE, DOTTED, GREY, SKY, canvas, finish, log_scale, nothing, short, stroke
+from undue.show.plot.subject import checked, why_empty
+from undue.show.plot.terms import Axis, predictor_axis
+
+MEAN_ROOT = 0.8222  # of the size of a standard normal
+
+
+def residuals(
+    d: Diagnostics, against: str | None = None, ax: Axes | None = None, *, labels: Labels = None
+) -> Axes:
+    """Residuals against the fitted values, or against a predictor or any other column of the data."""
+    values, name = normal_residuals(checked(d))
+    size = abs(values)
+    if d.design.family.linear and d.design.weights is None and d.groups is None:
+        values, name = np.where(np.isnan(d.std_resid), np.nan, d.data.y - d.fitted), "residual"
+    across = None if against is None else predictor_axis(d, against)
+    title = f"Residuals against {'fitted values' if across is None else short(across.name)}"
+    return _scatter(d, canvas(ax), across, values, size, 0.0, title, name, labels)
+
+
+def scale_location(d: Diagnostics, ax: Axes | None = None, *, labels: Labels = None) -> Axes:
+    """The size of the residuals against the fitted values: level if the model has the variance right."""
+    values, name = normal_residuals(checked(d))
+    size, unit = abs(values), f"\N{SQUARE ROOT}|{name}|"
+    return _scatter(d, canvas(ax), None, np.sqrt(size), size, MEAN_ROOT, "Scale-location", unit, labels)
+
+
+def qq(d: Diagnostics, ax: Axes | None = None, *, labels: Labels = None) -> Axes:
+    """Ordered residuals against normal scores, in a simulated envelope.
+
+    If the model is right, 95% of points are in the dark band, and 95% of samples never leave the light one.
+    """
+    values, name = normal_residuals(checked(d))
+    ax, title = canvas(ax), "Q-Q plot with a simulated envelope"
+    used = np.flatnonzero(~np.isnan(values))
+    if not len(used):
+        return nothing(ax, title, why_empty(d))
+    expected = np.full(len(d), np.nan)
+    expected[used[np.argsort(values[used])]] = normal_scores(np.arange(len(used)), len(used))
+    scores, pointwise, whole = envelope(d, used)
+    ax.plot(scores[[0, -1]], scores[[0, -1]], color=BLUE, linewidth=1, zorder=3)
+    size = abs(values)
+    draw_rows(ax, d, expected, values, size, notable(d, size), labels)
+    # With very few rows to spare, the band's ends are so wide that they would flatten the points.
+    widest = max(6, 1.2 * np.max(size, where=np.isfinite(size), initial=0))
+    key: list[tuple[Artist, str]] = []
+    bands = (pointwise, 0.45, "pointwise", "95% of points"), (whole, 0.2, "envelope", "95% of samples")
+    for bounds, alpha, gid, words in bands:
+        ax.fill_between(scores, *bounds.clip(-widest, widest), color=SKY, alpha=0.25, linewidth=0, gid=gid)
+        key.append((Patch(color=SKY, alpha=alpha, linewidth=0), words))
+    key += influence_key(d)
+    return finish(ax, title, "expected if the model is right", name, key)
+
+
+def _scatter(
+    d: Diagnostics,
+    ax: Axes,
+    across: Axis | None,
+    values: Floats,
+    size: Floats,
+    level: float,
+    title: str,
+    unit: str,
+    labels: Labels,
+) -> Axes:
+    if np.isnan(values).all():
+        return nothing(ax, title, why_empty(d))
+    if across is None:
+        across = Axis(np.where(np.isnan(values), np.nan, d.fitted), f"fitted {short(d.design.response)}")
+        low, high = np.nanmin(across.values), np.nanmax(across.values)
+        if not (d.design.family.linear or d.design.family.proportions) and high > 20 * low > 0:
+            log_scale(ax, "x", across.values)
+            across = across._replace(name=f"{across.name} (log scale)")
+    ax.axhline(level, color=GREY, linestyle=DOTTED, linewidth=1, zorder=3)
+    draw_rows(ax, d, across.spread(ax), values, size, notable(d, size), labels)
+    return finish(ax, title, across.name, unit, [*draw_trend(ax, across, values), *influence_key(d)])
+
+
+def draw_trend(
+    ax: Axes, across: Axis, values: Floats, colour: str = BLUE, dashes: object = "-"
+) -> list[tuple[Artist, str]]:
+    """A smooth or, for a factor, each level's mean. Returns its key."""
+    if across.levels is not None:
+        known = np.isfinite(values) & np.isfinite(across.values)
+        codes = across.values[known].astype(np.intp)
+        counts = np.bincount(codes)
+        at = np.flatnonzero(counts)
+        means = np.bincount(codes, values[known])[at] / counts[at]
+        ax.hlines(means, at - 0.35, at + 0.35, colour, linewidth=1.8, zorder=4, gid="trend")
+        return [(stroke(colour), "mean")]
+    scale = ax.xaxis.get_transform()
+    x, y = smooth(scale.transform(across.values), values)
+    if len(x) < 2:
+        return []
+    ax.plot(
+        scale.inverted().transform(x), y, color=colour, linestyle=dashes, linewidth=1.6, zorder=4, gid="trend"
+    )
+    return [(stroke(colour, dashes), "trend")]

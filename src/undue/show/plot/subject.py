@@ -1,0 +1,132 @@
+"""What the plots of a regression need to know of it: names, rules, and which rows matter most."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable
+from functools import wraps
+from typing import TypeVar
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from undue.engine.arrays import Floats, Ints
+from undue.errors import InputError
+from undue.model.cutoffs import RAW_RESIDUAL
+from undue.model.diagnostics import Diagnostics
+from undue.show.plot.style import short
+from undue.terminal import number
+
+T = TypeVar("T")
+Rows = Hashable | Iterable[Hashable]
+
+SEED = 7_352_914  # not one that simulated data is likely to share
+TOP = 1000  # rows that no thinning removes
+
+
+def require(result: object, kind: type[T], source: str) -> T:
+    if not isinstance(result, kind):
+        raise InputError(f"This needs the result of {source}, and was given a {type(result).__name__}.")
+    return result
+
+
+def checked(d: object) -> Diagnostics:
+    return require(d, Diagnostics, "undue.diagnose, from_arrays, from_statsmodels or from_sklearn")
+
+
+def once_per_result(compute: Callable[[Diagnostics], T]) -> Callable[[Diagnostics], T]:
+    """Several plots share this work. What is kept must not refer to the result, or it would never be freed."""
+    kept: WeakKeyDictionary[Diagnostics, T] = WeakKeyDictionary()
+
+    @wraps(compute)
+    def cached(d: Diagnostics) -> T:
+        if d not in kept:
+            kept[d] = compute(d)
+        return kept[d]
+
+    return cached
+
+
+def largest(values: Floats, count: int) -> Ints:
+    """The positions of the largest values, in order. NaN is never among them."""
+    sample = values[:: len(values) // (20 * count + 1) + 1]
+    # The count-th largest of some is at most that of all, so few values are left to sort.
+    floor = np.sort(sample[~np.isnan(sample)])[-count:][:1] if count else [np.inf]
+    enough = np.count_nonzero(~np.isnan(sample)) >= count
+    places = np.flatnonzero(values >= (floor[0] if enough else -np.inf))
+    return places[np.argsort(-values[places], kind="stable")[:count]]
+
+
+@once_per_result
+def ranking(d: Diagnostics) -> Ints:
+    """The most influential rows, in order, with those past the cut-off first: groups differ in theirs."""
+    flagged = largest(np.where(d.flags["cooks_d"], d.cooks_d, np.nan), TOP)
+    if len(flagged) == TOP:
+        return flagged
+    return np.append(flagged, largest(np.where(d.flags["cooks_d"], np.nan, d.cooks_d), TOP - len(flagged)))
+
+
+def influential(d: Diagnostics, count: int) -> Ints:
+    top = ranking(d)[:count]
+    return top[d.flags["cooks_d"][top]]
+
+
+def row_names(d: Diagnostics, rows: Ints) -> list[str]:
+    return [label_text(label) for label in d.index[rows]]
+
+
+def label_text(label: object) -> str:
+    if isinstance(label, tuple):
+        return " ".join(map(label_text, label))
+    return str(label).removesuffix(" 00:00:00")
+
+
+def limit_range(d: Diagnostics, measure: str) -> tuple[float, float] | None:
+    """The least and greatest cut-off over the models that were fitted, if the measure has a rule."""
+    if measure not in d.rules:
+        return None
+    limits = d.limits[measure][d.engine.outcome == 0]
+    limits = limits[np.isfinite(limits)]
+    return (float(limits.min()), float(limits.max())) if len(limits) else None
+
+
+def cutoff_text(d: Diagnostics, measure: str) -> str:
+    """Such as '4/n = 0.114'."""
+    cutoff, limits = d.rules[measure].cutoff, limit_range(d, measure)
+    if cutoff == RAW_RESIDUAL:
+        return "2 SD of the raw residuals"
+    if not isinstance(cutoff, str):
+        return f"{cutoff:g}"
+    formula = cutoff.replace("sqrt", "\N{SQUARE ROOT}").replace("(n)", "n")
+    if limits is None:
+        return formula
+    low, high = map(number, limits)
+    return f"{formula} = {low}" if low == high else f"{formula} = {low} to {high}"
+
+
+def one_model(d: Diagnostics) -> tuple[Diagnostics, str]:
+    """A single model and a suffix for titles: of a `by=` result, the group with the most influential row."""
+    if checked(d).groups is None:
+        return d, ""
+    return _leading_group(d)
+
+
+@once_per_result
+def _leading_group(d: Diagnostics) -> tuple[Diagnostics, str]:
+    assert d.codes is not None
+    codes = np.append(d.codes[ranking(d)[:1]], np.flatnonzero(d.engine.outcome == 0))
+    if not len(codes):
+        raise InputError(
+            "No group could be fitted, so there is no model to draw. The result's notes say why."
+        )
+    return group_of(d, codes[0])
+
+
+def group_of(d: Diagnostics, code: int) -> tuple[Diagnostics, str]:
+    assert d.groups is not None
+    return d.group(d.groups[code]), f", in {short(label_text(d.groups[code]))}"
+
+
+def why_empty(d: Diagnostics) -> str:
+    if d.engine.estimates.exact_fit.any():
+        return "The model fits exactly. The residuals are rounding noise, so no row is ranked."
+    return "No row has this measure. The result's notes say why."

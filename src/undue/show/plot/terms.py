@@ -1,0 +1,137 @@
+"""From a name that a user gives to the columns of the design and the values to draw them along."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from undue.engine.arrays import Floats
+from undue.errors import InputError, unknown
+from undue.files.tables import find_column
+from undue.model.diagnostics import Diagnostics
+from undue.show.plot.style import name_ticks
+from undue.show.plot.subject import SEED, once_per_result, ranking
+
+MOST_TICKS = 12
+
+
+class Axis(NamedTuple):
+    """A value for each row; for a factor, its place among `levels`."""
+
+    values: Floats
+    name: str
+    levels: Sequence[object] | None = None
+
+    def spread(self, ax: Axes) -> Floats:
+        """Where to draw each row. A factor's rows fan out about their level, which is named on the axis."""
+        if self.levels is None:
+            return self.values
+        shown = range(0, len(self.levels), -(-len(self.levels) // MOST_TICKS))
+        names = [str(self.levels[at]) for at in shown]
+        name_ticks(ax.xaxis, shown, names, 14)
+        if len(names) * max(map(len, names)) > 44:
+            for text in ax.get_xticklabels():
+                text.set(rotation=35, ha="right", rotation_mode="anchor")
+        return self.values + np.random.default_rng(SEED).uniform(-0.18, 0.18, len(self.values))
+
+
+class Effect(NamedTuple):
+    """The columns that one predictor gives, such as x and its square, and what they run along."""
+
+    columns: list[int]
+    axis: Axis
+
+
+@once_per_result
+def by_sway(d: Diagnostics) -> list[int]:
+    """The estimated coefficients but the intercept, from the one that a single row moves most."""
+    x, estimated = d.design.x, np.isfinite(d.engine.estimates.coef).any(axis=0)
+    used = np.flatnonzero(~np.isnan(d.hat))
+    sample = x[used[:: len(used) // 1000 + 1]]
+    constant = (
+        [j for j in np.flatnonzero((sample == sample[:1]).all(axis=0)) if not np.ptp(x[used, j])]
+        if len(used)
+        else []
+    )
+    estimated[constant] = False
+    sway = np.fmax.reduce(abs(d.dfbetas[ranking(d)]), axis=0, initial=0)
+    return [j for j in np.argsort(-sway, kind="stable").tolist() if estimated[j]]
+
+
+def column_of(d: Diagnostics, term: str | None) -> int | None:
+    """A coefficient's place. By default, that of the one that a single row moves most, if there is any."""
+    if term is None:
+        return next(iter(by_sway(d)), None)
+    columns = list(d.design.columns)
+    if term in columns:
+        place = columns.index(term)
+    elif len(places := (d.design.terms or {}).get(term, ())) == 1:
+        place = places[0]
+    else:
+        raise unknown("coefficient", term, columns)
+    if not np.isfinite(d.engine.estimates.coef[0, place]):
+        raise InputError(f"{term!r} has no estimate, so it cannot be drawn. The result's notes say why.")
+    return place
+
+
+def effect_of(d: Diagnostics, name: str | None) -> Effect | None:
+    """The effect that a coefficient, a term or a variable belongs to."""
+    design = d.design
+    terms, reads = design.terms or {}, design.term_variables or {}
+    term = (
+        name if name in terms else next((term for term in terms if list(reads.get(term, ())) == [name]), None)
+    )
+    if term is None:
+        if (column := column_of(d, name)) is None:
+            return None
+        term = next((term for term, columns in terms.items() if column in columns), None)
+    else:
+        column = terms[term][0]
+    if term in design.factors:
+        return Effect(list(terms[term]), _axis(design.factors[term], term))
+    if term is not None and len(reads.get(term, ())) == 1 and design.data is not None:
+        columns = [j for other in terms if reads[other] == reads[term] for j in terms[other]]
+        if len(columns) > 1:
+            return Effect(columns, _axis(design.data[reads[term][0]], str(reads[term][0])))
+    return Effect([column], Axis(design.x[:, column], design.columns[column]))
+
+
+def predictor_axis(d: Diagnostics, name: str) -> Axis:
+    """A factor, a column of the design, or any column of the data."""
+    design = d.design
+    for factor in name, f"C({name})":
+        if factor in design.factors:
+            return _axis(design.factors[factor], name)
+    if name in design.columns:
+        return Axis(design.x[:, list(design.columns).index(name)], name)
+    if design.data is None:
+        raise unknown("predictor", name, design.columns)
+    return _axis(design.data[find_column(design.data, name)], name)
+
+
+def _axis(values: Any, name: str) -> Axis:
+    column = pd.Series(values)
+    if column.dtype.kind in "iuf":
+        return Axis(column.to_numpy(float, na_value=np.nan), name)
+    if column.dtype.kind == "M":
+        years = column.dt.year + (column.dt.dayofyear - 1 + column.dt.hour / 24) / (
+            365 + column.dt.is_leap_year
+        )
+        return Axis(years.to_numpy(float, na_value=np.nan), f"{name} (year)")
+    codes, levels = pd.factorize(column, sort=True)
+    return Axis(np.where(codes < 0, np.nan, codes), name, list(levels) or [""])
+
+
+def distinct_effects(d: Diagnostics, most: int) -> list[str]:
+    """The names of the effects that single rows move most, in the model's order."""
+    found: dict[int, str] = {}
+    covered: set[int] = set()
+    for column in by_sway(d):
+        if column not in covered and len(found) < most and (effect := effect_of(d, d.design.columns[column])):
+            covered.update(effect.columns)
+            found[column] = effect.axis.name
+    return [found[column] for column in sorted(found)]

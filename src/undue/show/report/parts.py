@@ -1,0 +1,136 @@
+"""What both reports are made of: plots as inline SVG, tables that sort, and the page around them."""
+
+from __future__ import annotations
+
+import io
+import math
+import re
+import threading
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+import matplotlib.style
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+from matplotlib.axes import Axes
+from matplotlib.backends.backend_svg import FigureCanvasSVG
+
+from undue import __version__
+from undue.display import as_html
+from undue.errors import counted
+from undue.show.plot.names import Names
+from undue.terminal import number, printable
+
+_DRAWING = threading.Lock()  # matplotlib's settings are global, and the SVG writer has no others
+_CROWD_DPI = 170  # of the points that are too many to be drawn one by one
+_DROPPED = re.compile(r'(?<=<g) id="[^"]*"|<style.*?</style>|(?<=>)\s+(?=<)', re.DOTALL)
+
+
+class Picture(NamedTuple):
+    svg: Markup
+    reading: str  # how to read it
+    wide: bool
+
+
+def picture(draw: Callable[[], Axes], reading: str, wide: bool = False) -> list[Picture]:
+    """The plot as SVG with its marked points named, or nothing if it had nothing to draw."""
+    settings = {"svg.fonttype": "none", "svg.hashsalt": reading, "figure.dpi": 72, "text.color": "#1c2530"}
+    with _DRAWING, matplotlib.style.context(["default", settings]), warnings.catch_warnings():
+        warnings.filterwarnings(
+            "ignore", "Glyph .* missing|Matplotlib currently does not support"
+        )  # the browser sets the text
+        ax = draw()
+        if not ax.axison:
+            return []
+        figure, text = ax.get_figure(root=True), io.StringIO()
+        assert figure is not None
+        FigureCanvasSVG(figure)
+        figure.savefig(
+            text,
+            format="svg",
+            transparent=True,
+            dpi=_CROWD_DPI,
+            metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")),
+        )
+    drawing = text.getvalue()
+    body = _DROPPED.sub("", drawing[drawing.index(">", drawing.index("<svg")) + 1 : drawing.rindex("</svg>")])
+    width, height = figure.bbox.size
+    opening = Markup('<svg viewBox="0 0 {:g} {:g}" role="img" aria-label="{}">').format(
+        width, height, ax.get_title("left")
+    )
+    return [
+        Picture(
+            opening + Markup(body) + Markup().join(_hover_targets(ax, height)) + Markup("</svg>"),
+            reading,
+            wide,
+        )
+    ]
+
+
+def _hover_targets(ax: Axes, height: float) -> Iterable[Markup]:
+    circle = Markup(
+        '<circle class="spot" cx="{:.1f}" cy="{:.1f}" r="{:.0f}" data-name="{}"><title>{}\n{}</title></circle>'
+    )
+    for names in ax.artists:
+        # The first spots matter most, so they go on top.
+        for spot in reversed(names.spots if isinstance(names, Names) else ()):
+            x, y = spot.transform.transform((spot.x, spot.y))
+            name = printable(spot.name)
+            yield circle.format(x, height - y, 5 + spot.radius, name, name, spot.detail)
+
+
+class Cell(NamedTuple):
+    text: str
+    order: str | None = None  # for a number, its value in full, as JavaScript reads it
+    marked: bool = False
+
+
+def figure_cell(value: float, marked: bool = False, text: str | None = None) -> Cell:
+    order = "NaN" if math.isnan(value) else f"{value:.10g}".replace("inf", "Infinity")
+    return Cell(number(value) if text is None else text, order, bool(marked))
+
+
+class Column(NamedTuple):
+    name: str
+    cells: Sequence[Cell]
+    meaning: str = ""
+    role: str = ""  # a class for the style sheet and the script
+
+    @property
+    def numeric(self) -> bool:
+        return bool(self.cells) and self.cells[0].order is not None
+
+
+def words(name: str, values: Iterable[object], role: str = "") -> Column:
+    return Column(name, [Cell("" if value is None else printable(value)) for value in values], role=role)
+
+
+def figures(
+    name: str,
+    values: Iterable[float],
+    meaning: str = "",
+    form: Callable[[float], str] = number,
+    role: str = "",
+) -> Column:
+    return Column(name, [figure_cell(value, text=form(value)) for value in values], meaning, role)
+
+
+@cache
+def _templates() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("undue.show.report", "page"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    environment.globals |= {"version": __version__, "counted": counted, "zip": zip}
+    environment.filters |= {"blocks": lambda blocks: Markup(as_html(blocks)), "printable": printable}
+    return environment
+
+
+def render(template: str, **content: Any) -> str:
+    return _templates().get_template(template).render(content)

@@ -1,0 +1,161 @@
+"""The report on a screening."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from undue.display import Table
+from undue.errors import counted
+from undue.show.plot.panel import heatmap, unit_map
+from undue.show.plot.panel_summaries import MONTHS, seasons, thresholds
+from undue.show.report.explorer import explorer_data, explorer_units, with_error
+from undue.show.report.parts import Column, Picture, figures, picture, render, words
+from undue.surveillance.screening import Screening
+from undue.surveillance.verdict import SIMULATED, coverage, forecast_finding, influence_blocks
+from undue.terminal import number, printable
+
+MOST_LISTED = 3000
+
+
+def screen_page(s: Screening) -> str:
+    summary, review, units = s.summary(), s.review(), explorer_units(s)
+    data = explorer_data(s, units)
+    first = printable(review["unit"].iloc[0]) if len(review) else None
+    return render(
+        "screen.html",
+        subject=f"{counted(summary['units'], 'unit')}, {summary['first_period']} to {summary['last_period']}",
+        warning=SIMULATED if s.simulated else None,
+        headline=_headline(summary, review),
+        findings=list(_findings(summary, review)),
+        columns=_columns(review[:MOST_LISTED]),
+        unlisted=max(len(review) - MOST_LISTED, 0),
+        explorer=data | {"first": first},
+        undrawn=summary["units"] - len(units),
+        comparison=[*influence_blocks(summary), *_pooled_coefficients(s)],
+        pictures=list(_pictures(s)),
+        coverage=coverage(summary),
+        notes=s.notes,
+        settings=_settings(s, summary),
+        summary=summary,
+    )
+
+
+def _headline(summary: dict[str, Any], review: pd.DataFrame) -> str:
+    since, count = summary["settings"]["since"], len(review)
+    if since is not None:
+        return f"{counted(count, 'report') if count else 'No report'} from {since} on {'look' if count > 1 else 'looks'} suspect"
+    reports = counted(summary["suspicion"]["reports"], "report")
+    return (
+        f"{count:,} of {reports} {'looks' if count == 1 else 'look'} suspect"
+        if count
+        else f"None of {reports} looks suspect"
+    )
+
+
+def _findings(summary: dict[str, Any], review: pd.DataFrame) -> Iterator[str]:
+    found = summary["suspicion"]
+    if len(review):
+        worst, high = review.iloc[0], int((review["reported"] > review["expected"]).sum())
+        yield (
+            f"Start with {worst['unit']} in {worst['period']}: it reported {worst['reported']:,} "
+            f"where about {number(worst['expected'], 2)} were expected."
+        )
+        yield (
+            f"In all, {high:,} {'is' if high == 1 else 'are'} higher than expected and {len(review) - high:,} lower, "
+            f"in {counted(review['unit'].nunique(), 'unit')}. About {found['false_alarm_rate']:.0%} of correct "
+            "reports are flagged by chance, and a high count may be a real outbreak, so check before you change any."
+        )
+    if summary["n"]:
+        yield f"For forecasting: {forecast_finding(summary)}"
+
+
+def _columns(review: pd.DataFrame) -> list[Column]:
+    two_digits = partial(number, digits=2)
+    low, high = review["expected_low"], review["expected_high"]
+    ranges = figures("Expected range", low, "Counts in this range are not flagged", role="extra")
+    ranges = ranges._replace(
+        cells=[
+            cell._replace(text=f"{a:,} to {b:,}") for cell, a, b in zip(ranges.cells, low, high, strict=True)
+        ]
+    )
+    return [
+        words("Unit", review["unit"], "name unit"),
+        *([words("Region", review["region"].fillna(""), "region")] if "region" in review else []),
+        words("Period", review["period"], "period"),
+        figures("Reported", review["reported"], form="{:,.0f}".format, role="reported"),
+        figures("Expected", review["expected"], form=two_digits, role="expected"),
+        ranges,
+        words("Why", review["why"], "why"),
+        figures("Suspicion", review["suspicion"], form="{:.1f}".format, role="extra"),
+        figures(
+            "Influence", review["cooks_d_report"], "Cook's distance of the whole report", two_digits, "extra"
+        ),
+    ]
+
+
+def _pooled_coefficients(s: Screening) -> Iterator[Table]:
+    if s.settings.pooled and len(table := s.coefficients()):
+        lines = [
+            (
+                row.term,
+                with_error(row.estimate, row.std_error),
+                with_error(row.estimate_without, row.std_error_without),
+            )
+            for row in table.itertuples()
+        ]
+        yield Table(("term", "all reports (s.e.)", "without the influential (s.e.)"), lines)
+
+
+def _pictures(s: Screening) -> Iterator[Picture]:
+    yield from picture(
+        lambda: heatmap(s, units=25),
+        "One line per unit. A run along a line is a spell of odd reporting, such as a stock-out. "
+        "A stripe down many lines is something they shared: an outbreak, or a change in the system.",
+        wide=True,
+    )
+    yield from picture(
+        lambda: seasons(s),
+        "Months in which single reports steer the models most. A peak marks a time of year that they describe badly.",
+    )
+    yield from picture(
+        lambda: thresholds(s),
+        "The error in forecasting units that the model has not seen. Leaving reports out helps only where "
+        "the band is well below the dashed line.",
+    )
+    yield from picture(
+        lambda: unit_map(s),
+        "Larger, darker points have more suspect reports. A cluster suggests a shared cause, such as one supply route.",
+    )
+
+
+def _settings(s: Screening, summary: dict[str, Any]) -> dict[str, str]:
+    settings, bounds, moran = s.settings, summary["bounds"], s.morans_i
+    neighbours = {source: count for source, count in summary["suspicion"]["neighbours"].items() if count}
+    described = {
+        "Model": f"Negative binomial with a log link, {'one for all units' if settings.pooled else 'one per unit'}"
+        + (", with the population as exposure" if summary["offset"] else ""),
+        "Terms": ", ".join(s.terms),
+        "Neighbours": "; ".join(
+            f"{source}: {counted(count, 'unit')}" for source, count in neighbours.items()
+        ),
+        "Differencing": f"{settings.difference} ({summary['differenced']:,} series differenced)"
+        if s.panel.covariates
+        else "",
+        "A blank count": "is zero" if settings.blank == "zero" else "was not reported",
+        "Wet season": f"{MONTHS[settings.wet_months[0] - 1]} to {MONTHS[settings.wet_months[-1] - 1]}",
+        "Level of the critical values": f"{settings.level:g}",
+        "Cross-validation": f"{counted(s.folds, 'fold')}, seed {settings.seed}",
+        "Numerical bounds": f"Checked on every fit; broken in {counted(bounds['violations'], 'unit')}"
+        if summary["n"]
+        else "",
+    }
+    if moran is not None and np.isfinite(moran["p_value"]):
+        described["Clustering of influence"] = (
+            f"Moran's I = {number(moran['statistic'], 2)}, p = {number(moran['p_value'], 2)}"
+        )
+    return {name: text for name, text in described.items() if text}
