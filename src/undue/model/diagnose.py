@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -45,10 +47,16 @@ def diagnose(
     per value of a column, or of a list of columns. `method` is "exact" (the fit without the row) or
     "one-step" (R's approximation to it). `cutoffs` is "textbook" or "r".
 
-    Every row comes back, in order, with a status; one with a missing value takes no part.
+    Every row comes back, in order, with a status; one with a missing value takes no part. For a Dask
+    table or a folder of Parquet files, `rows()` and the measures are lazy.
     """
     options = {"weights": weights, "offset": offset, "exposure": exposure, "trials": trials}
-    design = formula_design(formula, as_frame(data), family_of(family, link), options, k=k, by=by)
+    distribution = family_of(family, link)
+    if hasattr(data, "to_delayed") or (isinstance(data, str | os.PathLike) and Path(data).is_dir()):
+        from undue.model.partitioned.diagnostics import diagnose_partitions
+
+        return diagnose_partitions(formula, data, distribution, options, k, by, method, cutoffs)  # type: ignore[return-value]
+    design = formula_design(formula, as_frame(data), distribution, options, k=k, by=by)
     return Diagnostics(design, method, cutoffs)
 
 

@@ -1,52 +1,59 @@
 """A result at a glance, as plain values: what `undue fit` prints, and writes as summary.json."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from undue.engine.arrays import Bools, Floats
 from undue.model.diagnostics import Diagnostics
 from undue.model.status import ROW_STATUSES
 
 TOP_ROWS = 5
 
 
-def overview(result: Diagnostics, labels: pd.DataFrame) -> dict[str, Any]:
-    """`labels` has a line per row, and the columns by which to name a row."""
+def overview(result: Diagnostics, numbers: pd.Index, names: pd.DataFrame) -> dict[str, Any]:
+    """`numbers` are the rows' places in the file, and `names` the columns by which the user knows them."""
     summary = result.summary()
     if result.groups is None:
         summary["coefficients"] = result.coefficients().to_dict("records")
     else:
         summary = _of_groups(result, summary)
-    counts = np.bincount(result.status_codes, minlength=len(ROW_STATUSES))
-    summary["statuses"] = {
-        status: int(count) for status, count in zip(ROW_STATUSES, counts, strict=True) if count
-    }
-    # Groups differ in their cut-off. Rows below theirs keep their order, after the rows above.
-    flagged_first = np.where(result.flags["cooks_d"], result.cooks_d, -1 / (result.cooks_d + 1e-300))
-    top = most_influential(flagged_first)
-    columns = {
-        "observed": result.data.y,
-        **{name: result.measure(name) for name in ("fitted", "cooks_d", "hat")},
-    }
-    summary["most_influential"] = [
-        {
-            "labels": names,
-            **{name: float(values[at]) for name, values in columns.items()},
-            "rules": [name for name, flags in result.flags.items() if flags[at]],
-        }
-        for at, names in zip(top, labels.iloc[top].to_dict("records"), strict=True)
-    ]
+    counts = np.bincount(result.status_codes, minlength=len(ROW_STATUSES)).tolist()
+    summary["statuses"] = {status: count for status, count in zip(ROW_STATUSES, counts, strict=True) if count}
+    summary["most_influential"] = top_rows(
+        lambda name: result.data.y if name == "observed" else result.measure(name),
+        result.flags,
+        numbers,
+        names,
+    )
     return summary
 
 
-def most_influential(distances: Any) -> Any:
-    """The positions of the largest few, in order. NaN is never among them."""
-    ranked = np.flatnonzero(~np.isnan(distances))
-    if len(ranked) > TOP_ROWS:
-        ranked = ranked[distances[ranked] >= np.partition(distances[ranked], -TOP_ROWS)[-TOP_ROWS]]
-    return ranked[np.argsort(-distances[ranked], kind="stable")[:TOP_ROWS]]
+def top_rows(
+    column: Callable[[str], Floats], flags: Mapping[str, Bools], numbers: pd.Index, names: pd.DataFrame
+) -> list[dict[str, Any]]:
+    """The few largest Cook's distances. Groups differ in their cut-off, so those that pass it come first."""
+    distances = column("cooks_d")
+    top = np.flatnonzero(flags["cooks_d"] if flags["cooks_d"].any() else ~np.isnan(distances))
+    if len(top) > TOP_ROWS:
+        top = top[distances[top] >= np.partition(distances[top], -TOP_ROWS)[-TOP_ROWS]]
+    top = top[np.argsort(-distances[top], kind="stable")[:TOP_ROWS]]
+    return [
+        {
+            "labels": labels,
+            **{name: float(column(name)[at]) for name in ("observed", "fitted", "cooks_d", "hat")},
+            "rules": [name for name, broken in flags.items() if broken[at]],
+        }
+        for at, labels in zip(top, row_names(numbers[top], names.iloc[top]).to_dict("records"), strict=True)
+    ]
+
+
+def row_names(numbers: pd.Index, names: pd.DataFrame) -> pd.DataFrame:
+    """`row`, then the user's own names for each."""
+    both = beside(names, pd.DataFrame({"row": numbers.to_flat_index()}))
+    return both[["row", *both.columns[:-1]]]
 
 
 def _of_groups(result: Diagnostics, groups: Mapping[Any, Any]) -> dict[str, Any]:

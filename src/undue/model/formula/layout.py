@@ -49,17 +49,9 @@ class Layout:
     blocks: Sequence[Block]
     columns: Sequence[str]
 
-    @property
-    def variables(self) -> list[Variable]:
-        return _variables(self.formula, self.options)
-
-
-def _variables(formula: Formula, options: Mapping[str, Variable]) -> list[Variable]:
-    return [formula.response, *formula.predictors, *formula.offsets, *options.values()]
-
 
 def learn_layout(table: Table, formula: Formula, options: Mapping[str, Variable]) -> Layout:
-    variables = _variables(formula, options)
+    variables = formula.variables(options)
     learned = learn_transforms(table, variables)
     surveys = table.each(partial(_survey, variables, [formula.response, *formula.predictors], learned))
     complete = sum(survey.complete for survey in surveys)

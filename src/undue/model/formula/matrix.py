@@ -129,7 +129,7 @@ def _baselines(
     baselines: dict[Variable, Codes | int] = dict.fromkeys(factors, 0)
     if isinstance(rows.groups, int) or not factors:
         return baselines
-    complete = complete_rows(rows, layout.variables, layout.learned)
+    complete = complete_rows(rows, layout.formula.variables(layout.options), layout.learned)
     for variable, factor in factors.items():
         first = np.full(rows.group_count, len(factor.levels))
         np.minimum.at(first, rows.groups[complete], factor.codes[complete])

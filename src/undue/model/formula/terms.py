@@ -1,7 +1,7 @@
 """The text of a formula as a response and a list of terms."""
 
 import re
-from collections.abc import Collection, Hashable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -21,6 +21,10 @@ class Formula:
     intercept: bool
     terms: Sequence[Term]  # main effects first, as in R
     offsets: Sequence[Variable]
+
+    def variables(self, options: Mapping[str, Variable]) -> list[Variable]:
+        """All that must have a value in a row that is fitted."""
+        return [self.response, *self.predictors, *self.offsets, *options.values()]
 
     @property
     def predictors(self) -> list[Variable]:

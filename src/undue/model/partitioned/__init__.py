@@ -1,0 +1,1 @@
+"""One model over a table too large for memory. Each pass reads every partition and returns small sums."""

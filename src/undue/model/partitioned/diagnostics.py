@@ -1,0 +1,201 @@
+"""The result of diagnosing a partitioned table."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from undue.engine.arrays import Floats
+from undue.engine.batches import Batch
+from undue.engine.blocks import ticking
+from undue.engine.cluster import Partitioned, computed
+from undue.engine.estimates import Outcome
+from undue.engine.families import Family
+from undue.engine.measures import RowMeasures
+from undue.engine.regression import Regression
+from undue.errors import InputError, import_extra, unknown
+from undue.files.tables import find_column
+from undue.model.cutoffs import RAW_RESIDUAL, Cutoffs, rules_of
+from undue.model.diagnostics import METHODS, Diagnostics
+from undue.model.formula.layout import learn_layout
+from undue.model.formula.options import read_model
+from undue.model.overview import TOP_ROWS
+from undue.model.partitioned.folders import numbered_rows, open_folder
+from undue.model.partitioned.rows import Digest, Recipe, Reporter
+from undue.model.partitioned.table import PartitionedTable, partitions_of
+from undue.model.status import ROW_STATUSES, failure, model_notes, status_note
+from undue.model.tables import RowSums, coefficient_table, row_measures, summaries
+from undue.progress import progress
+
+
+class NeedsMemoryError(InputError, AttributeError):
+    """Something that only the diagnostics of a table in memory have."""
+
+
+def diagnose_partitions(
+    text: str,
+    data: Any,
+    family: Family,
+    options: Mapping[str, Any],
+    k: float | None,
+    by: Any,
+    method: str,
+    cutoffs: Cutoffs,
+    ids: Sequence[Hashable] = (),
+    where: Sequence[str] = (),
+) -> PartitionedDiagnostics:
+    """`data` is a Dask table, or a folder, whose rows `where` selects. `ids` name rows in the overview."""
+    if by is not None:
+        raise InputError(
+            "`by` needs a table in memory, not a Dask table or a folder. Give one file or data.compute(), "
+            "or select one group at a time."
+        )
+    if method not in METHODS:
+        raise unknown("method", method, METHODS)
+    rules_of(cutoffs)  # a mistake here must not wait for the passes over the data
+    for name, value in options.items():
+        if value is not None and not np.isscalar(value):
+            raise InputError(
+                f"With a Dask table, `{name}` must be a column's name, an expression or a number."
+            )
+    is_folder = not hasattr(data, "to_delayed")
+    data = open_folder(data) if is_folder else data
+    ids = list(dict.fromkeys(find_column(data._meta, name) for name in ids))
+    given = {name: None if value is None else str(value) for name, value in options.items()}
+    formula, read = read_model(text, data._meta, given, ids)
+    columns = list(dict.fromkeys(name for variable in formula.variables(read) for name in variable.columns))
+    wanted = list(dict.fromkeys([*columns, *ids]))
+    table = (numbered_rows(data, wanted, where) if is_folder else partitions_of(data, wanted)).typed(columns)
+    return PartitionedDiagnostics(
+        table, Recipe(learn_layout(table, formula, read), family, k), method, cutoffs, ids
+    )
+
+
+class PartitionedDiagnostics:
+    """Influence measures for every row of a Dask table. Whatever has one entry per row stays lazy.
+
+    `rows()` is a Dask DataFrame, and a measure such as `cooks_d` is its column.
+    """
+
+    def __init__(
+        self, table: PartitionedTable, recipe: Recipe, method: str, cutoffs: Cutoffs, ids: Sequence[Hashable]
+    ) -> None:
+        self._table, self._recipe, self._ids = table, recipe, ids
+        self.method, self.rules = method, rules_of(cutoffs)
+        self._design = recipe.design(table.empty)
+        shape = sum(table.each(recipe.count)), len(self._design.columns)
+        if not shape[0]:
+            raise InputError(failure(Outcome.TOO_FEW_ROWS, *shape))
+        batch = Batch(Partitioned(table.partitions, recipe.block, shape[0]), np.zeros(1, np.intp), None)
+        self._engine = Regression([batch], shape, 1, recipe.family, recipe.k, method == "exact")
+        if (outcome := self._engine.outcome[0]) not in (Outcome.OK, Outcome.SEPARATED):
+            raise InputError(failure(outcome, *shape))
+        self._digests: list[Digest] = []
+
+    def __repr__(self) -> str:
+        partitions = len(self._table.partitions)
+        return f"<Diagnostics: {self._design.formula}, {self._recipe.family.name}, {partitions:,} partitions>"
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or not (hasattr(Diagnostics, name) or name in ("design", "engine", "groups")):
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        if name == "dfbetas":
+            return self.rows()[[f"dfbetas_{term}" for term in self._design.columns]]
+        if name == "status" or name in row_measures(self._engine):
+            return self.rows()[name]
+        raise NeedsMemoryError(
+            f"This needs `{name}`, which the diagnostics of a Dask table lack. They have rows(), "
+            "coefficients() and summary(). For plots and follow-up analyses, diagnose a table in memory."
+        )
+
+    @cached_property
+    def _reporter(self) -> Reporter:
+        estimates, deviation = self._engine.estimates, np.nan
+        if any(rule.cutoff == RAW_RESIDUAL for rule in self.rules.values()):
+            n, total, squares = self._engine.measure_blocks(["std_resid"]).reduce(_residual_sums)
+            deviation = np.sqrt((squares - total**2 / n) / (n - 1))
+        limits = {name: rule.limit(estimates.n, estimates.rank) for name, rule in self.rules.items()}
+        return Reporter(self._recipe, row_measures(self._engine), self.rules, limits, deviation)
+
+    def _per_partition(self, finish: Callable[[pd.DataFrame, Iterator[RowMeasures]], Any]) -> list[Any]:
+        blocks = self._engine.measure_blocks(self._reporter.measures)
+        assert isinstance(blocks, Partitioned)
+        return blocks.per_partition(finish)
+
+    def rows(self) -> Any:
+        """A Dask DataFrame with one line per input row, on the input's index."""
+        return import_extra("dask.dataframe", "dask").from_delayed(
+            self._per_partition(self._reporter.rows),
+            meta=self._reporter.rows(self._table.empty, iter(())),
+            divisions=self._table.divisions,
+            verify_meta=False,
+        )
+
+    def coefficients(self) -> pd.DataFrame:
+        """One line per coefficient."""
+        return coefficient_table(self._engine, self._design.columns, None)
+
+    def _digest(self, writer: Any = None) -> list[Digest]:
+        if writer is not None or not self._digests:
+            parts = self._per_partition(partial(self._reporter.digest, self._ids, writer))
+            with progress("Measuring each row", 1) as tick:
+                self._digests = list(ticking(computed(parts), len(parts), tick))
+        return self._digests
+
+    def _statuses(self) -> dict[str, _Labels]:
+        found = {
+            name: [d.statuses[name] for d in self._digest() if name in d.statuses] for name in ROW_STATUSES
+        }
+        return {
+            name: _Labels(sum(count for count, _ in parts), [label for _, first in parts for label in first])
+            for name, parts in found.items()
+            if parts
+        }
+
+    @property
+    def notes(self) -> list[str]:
+        """Anything about the data or the fit that a reader of the measures should know."""
+        estimates = self._engine.estimates
+        statuses = self._statuses() if estimates.outcome[0] == Outcome.OK else {}
+        of_rows = (status_note(name, labels) for name, labels in statuses.items())  # type: ignore[arg-type]
+        return [*self._design.notes, *model_notes(estimates, 0, self._design), *filter(None, of_rows)]
+
+    def summary(self) -> dict[str, Any]:
+        """The model as a dict."""
+        sums = RowSums(*np.sum([digest.sums for digest in self._digest()], axis=0)[:, None])
+        return summaries(self._engine, self._design.formula, self.method, self.rules, sums, [self.notes])[0]
+
+    def overview(self, writer: Callable[[pd.DataFrame, pd.DataFrame], None] | None = None) -> dict[str, Any]:
+        """As `undue.model.overview`. In the same pass, workers call `writer(ids, rows)` on each partition."""
+        top = [row for digest in self._digest(writer) for row in digest.top]
+        top = [row for row in top if "cooks_d" in row["rules"]] or top
+        return {
+            **self.summary(),
+            "coefficients": self.coefficients().to_dict("records"),
+            "statuses": {name: len(labels) for name, labels in self._statuses().items()},
+            "most_influential": sorted(top, key=lambda row: -row["cooks_d"])[:TOP_ROWS],
+        }
+
+
+@dataclass(frozen=True)
+class _Labels:
+    """Many row labels, of which a message needs only the count and the first few."""
+
+    count: int
+    first: Sequence[Hashable]
+
+    def __len__(self) -> int:
+        return self.count
+
+    def __iter__(self) -> Iterator[Hashable]:
+        return iter(self.first)
+
+
+def _residual_sums(block: RowMeasures) -> Floats:
+    raw = (block.rows.block.y - block.fitted)[~np.isnan(block.std_resid)]
+    return np.array([raw.size, raw.sum(), raw @ raw])
