@@ -37,7 +37,7 @@ def spillover(panel: Panel, fits: Fits) -> Floats:
     """
     if fits.engine is None or (fits.model == 0).sum() > 1:
         return np.full(panel.shape, np.nan)
-    finite = (fits.reason == "ok") & ~fits.engine.estimates.infinite.any(axis=1)[fits.model]
+    finite = (fits.reason == "ok") & ~fits.engine.estimates.infinite[fits.model].any(axis=1)
     logs, neighbours = log_incidence(panel), find_neighbours(panel, NEAREST)
     total, count = _reporting(logs, neighbours)
     feeds = np.roll(fits.used, -1, axis=1) & finite[:, None]
