@@ -13,14 +13,14 @@ import undue
 from undue.cli import main
 from undue.surveillance.simulate import COLUMNS, simulate
 
-FLAGS = [word for role, column in COLUMNS.items() for word in (f"--{role}", column)]
+FLAGS = [word for role, column in COLUMNS.items() for word in (f"--{role}", column)] + ["--no-report"]
 
 
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
     folder = tmp_path_factory.mktemp("demo") / "my output"
     with contextlib.redirect_stdout(io.StringIO()) as printed:
-        assert main(["demo", "--out", str(folder)]) == 0
+        assert main(["demo", "--out", str(folder), "--no-report"]) == 0
     return folder, printed.getvalue()
 
 
@@ -41,7 +41,7 @@ def test_the_demo_is_labelled_simulated(demo):
 def test_the_command_that_the_demo_prints_gives_the_demos_results(demo, tmp_path, monkeypatch):
     folder, printed = demo
     monkeypatch.chdir(tmp_path)
-    assert main(shlex.split(printed.splitlines()[-1])[1:]) == 0
+    assert main(shlex.split(printed.splitlines()[-1] + " --no-report")[1:]) == 0
     for name in "rows.csv", "review.csv", "thresholds.csv":
         pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "results" / name), pd.read_csv(folder / name))
 

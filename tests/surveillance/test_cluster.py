@@ -38,10 +38,20 @@ def test_the_command_spreads_the_work_and_gives_the_same_results(client, table, 
     ]
     with get_task_stream(client) as tasks:
         assert (
-            main([*command, "--out", str(tmp_path / "there"), "--scheduler", client.scheduler.address]) == 0
+            main(
+                [
+                    *command,
+                    "--no-report",
+                    "--out",
+                    str(tmp_path / "there"),
+                    "--scheduler",
+                    client.scheduler.address,
+                ]
+            )
+            == 0
         )
     assert len({task["worker"] for task in tasks.data}) == 2
-    assert main([*command, "--out", str(tmp_path / "here")]) == 0
+    assert main([*command, "--no-report", "--out", str(tmp_path / "here")]) == 0
     for name in "rows.csv", "thresholds.csv", "coefficients.csv":
         there, here = (pd.read_csv(tmp_path / folder / name) for folder in ("there", "here"))
         pd.testing.assert_frame_equal(there, here, rtol=1e-6)

@@ -22,7 +22,7 @@ def law_and_direct_sum(mean, k, typical, logged):
     scale = typical if logged else typical / counts.var()
     scores = np.floor(scale * ((np.log(y + 0.5) if logged else y) - centre) ** 2).astype(int)
     law = ExactLaw(*np.array([[mean], [k], [scale], [centre]]), logged)
-    return law, np.bincount(scores, counts.pmf(y))
+    return law, np.bincount(np.minimum(scores, 5000), counts.pmf(y))
 
 
 @given(

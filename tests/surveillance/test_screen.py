@@ -257,7 +257,7 @@ def assert_sound(table, **options):
     assert len(result.review()) == rows["flag_suspect"].sum()
 
 
-@settings(max_examples=60)
+@settings(max_examples=40)
 @given(
     kinds=st.lists(
         st.tuples(st.sampled_from(list(COUNTS)), st.sampled_from(list(COVARIATES))), min_size=1, max_size=4

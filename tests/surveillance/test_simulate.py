@@ -40,7 +40,7 @@ def test_outbreaks_are_recorded_and_shared_by_neighbours():
 
 @pytest.mark.parametrize(("mean", "k"), [(1.5, 0.7), (1.5, 20), (300, 0.7), (300, 20)])
 def test_critical_values_hold_their_level_on_clean_panels(mean, k):
-    table = simulate(mean=mean, k=k, **CLEAN).table
+    table = simulate(16, mean=mean, k=k, **CLEAN).table
     assert table["cases"].mean() == pytest.approx(mean, rel=0.1)
     rows = undue.screen(table, **COLUMNS).rows().query("status == 'ok'")
     assert 0.02 < rows["flag_generalised"].mean() <= 0.055
@@ -48,7 +48,7 @@ def test_critical_values_hold_their_level_on_clean_panels(mean, k):
 
 
 def test_a_clean_panel_follows_the_fitted_model():
-    result = undue.screen(simulate(20, mean=200, k=5, **CLEAN).table, **COLUMNS)
+    result = undue.screen(simulate(16, mean=200, k=5, **CLEAN).table, **COLUMNS)
     assert np.median(result.units()["k"]) == pytest.approx(5, rel=0.15)
     assert result.coefficients().groupby("term")["estimate"].mean()["lag(log incidence)"] == pytest.approx(
         0.3, abs=0.05

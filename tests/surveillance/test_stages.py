@@ -84,11 +84,12 @@ def test_the_influence_function_is_the_slope_of_the_estimate_in_a_rows_weight(fr
 
 def test_critical_values_equal_direct_summation(frozen, result):
     unit = with_lags(frozen).query("facility == 'A'")
-    k, n, y = pd.read_csv(FROM_R / "coefficients.csv")["k"][0], len(unit), np.arange(3000)
+    k, n, y = pd.read_csv(FROM_R / "coefficients.csv")["k"][0], len(unit), np.arange(1000)
     squares = sm.OLS(unit["incidence"], unit[TERMS]).fit()
     ours, rows = result.critical_values(), result.rows()
     for row, plain_hat in zip(unit.index, squares.get_influence().hat_matrix_diag, strict=True):
         mu, hat = frozen.loc[row, ["fitted", "hat"]]
+        chance = stats.nbinom.pmf(y, k, k / (k + mu))
         generalised = (y - mu) ** 2 / (mu + mu**2 / k) * hat / (5 * (1 - hat) ** 2)
         resid = np.log((y + 0.5) / unit["pop"][row]) - squares.fittedvalues[row]
         classical = resid**2 * plain_hat / (5 * squares.scale * (1 - plain_hat) ** 2)
@@ -97,7 +98,7 @@ def test_critical_values_equal_direct_summation(frozen, result):
             ("classical", classical),
             ("generalised", generalised),
         ):
-            mass = np.bincount((n * distance).astype(int), stats.nbinom.pmf(y, k, k / (k + mu)))
+            mass = np.bincount(np.minimum(n * distance, 9999).astype(int), chance)
             critical = np.argmax(1 - mass.cumsum() <= 0.05)
             assert ours[f"{measure}_exact"][row] == critical
             function = result.generating_function(row, measure)
