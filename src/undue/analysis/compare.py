@@ -15,7 +15,7 @@ from undue.analysis.result import (
     check_share,
     check_single,
     model_of,
-    row_index,
+    row_table,
     shown,
 )
 from undue.analysis.robust import RobustFit, robust_fit
@@ -54,7 +54,7 @@ class Comparison(Sensitivity):
         yield from shown(lines[[*keys, *titles]].rename(columns=titles), digits)
         yield from shown(self.fits, dict.fromkeys(("deviance", "press", "press_rest"), 4), most=6)
         if self.robust is not None or self.transformed is not None:
-            yield from shown(self.standing)
+            yield from shown(self.standing.filter(regex="resid$|^cooks|^robust"))
 
 
 def compare(
@@ -99,7 +99,7 @@ def compare(
         changes=both.changes,
         refit=both.refit,
         fits=_fits(d, both.refit, rows),
-        standing=pd.DataFrame(standing, row_index(d, rows)),
+        standing=row_table(d, rows, standing),
         robust=sturdy,
         transformed=rescaled and rescaled.fit,
         power=rescaled and rescaled.power,

@@ -8,6 +8,7 @@ import pandas as pd
 
 from undue.analysis.outliers import bonferroni, tested
 from undue.analysis.result import LEVEL, Finding, check_result, model_of, p_text
+from undue.display import Block
 from undue.errors import InputError, listing
 from undue.model.diagnostics import Diagnostics
 from undue.model.status import ROW_STATUSES, failure, status_note
@@ -26,6 +27,11 @@ class Explanation(Finding):
     rank: int | None  # by Cook's distance within its model, from 1
     rules: Sequence[str]  # those that it breaks
     coefficients: pd.DataFrame  # by term: estimate, estimate_without, dfbetas
+
+    def blocks(self) -> Iterator[Block]:
+        """What the row is, how far it stands out, and what follows."""
+        parts = self.findings[:3], self.findings[3:5], self.findings[5:], self.notes
+        return (" ".join(sentences) for sentences in parts if sentences)
 
 
 def explain(d: Diagnostics, row: Hashable) -> Explanation:

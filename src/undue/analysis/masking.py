@@ -10,7 +10,7 @@ from scipy.special import ndtr, stdtr
 
 from undue.analysis.laws import Units, law, units_of
 from undue.analysis.outliers import bonferroni, tested
-from undue.analysis.result import LEVEL, Finding, check_result, check_single, model_of, row_index, shown
+from undue.analysis.result import LEVEL, Finding, check_result, check_single, model_of, row_table, shown
 from undue.analysis.sample import Sample, Solved, row_spans, sample_of, solved
 from undue.analysis.trimmed import trimmed_start, trimmed_variance
 from undue.display import Block
@@ -19,7 +19,6 @@ from undue.engine.estimates import Outcome
 from undue.engine.threads import as_worker, in_threads, serial_blas
 from undue.errors import InputError, counted, listing
 from undue.model.diagnostics import Diagnostics
-from undue.model.tables import table
 from undue.progress import progress
 from undue.terminal import number
 
@@ -84,7 +83,7 @@ def masking(d: Diagnostics, *, seed: int = 0) -> Masking:
         "hidden": hidden,
         "masked": masked,
     }
-    lines = table(columns, None if d.design.by is None else d.design.by.iloc[rows], row_index(d, rows))
+    lines = row_table(d, rows, columns)
     return Masking(
         findings=list(_findings(d, lines, models, joint, apart)),
         notes=list(_notes(d, masked)),

@@ -1,5 +1,7 @@
 """The outlier test: is a response further from what the other rows predict than chance allows?"""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -7,7 +9,8 @@ import pandas as pd
 from scipy.special import stdtr
 
 from undue.analysis.laws import law, units_of
-from undue.analysis.result import LEVEL, check_result, check_share, model_of
+from undue.analysis.result import LEVEL, Finding, check_result, check_share, model_of, row_table, shown
+from undue.display import Block
 from undue.engine.arrays import TINY, Floats, Ints, spans
 from undue.engine.threads import as_worker, in_threads
 from undue.model.diagnostics import Diagnostics
@@ -39,6 +42,37 @@ def outlier_test(d: Diagnostics, level: float = LEVEL) -> pd.DataFrame:
         "outlier": adjusted < level,
     }
     return table(columns, d.design.by, d.index)
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Outliers(Finding):
+    table: pd.DataFrame  # the lines of `outlier_test` that are significant, the most extreme first
+
+    def details(self) -> Iterator[Block]:
+        yield from shown(self.table, {"observed": 5, "predicted": 4, "p_value": 2, "p_bonferroni": 2})
+
+
+def outliers_of(d: Diagnostics, level: float = LEVEL) -> Outliers:
+    """The outlier test in brief, for a verdict or a report."""
+    statistic, _, p_value = tested(d)
+    adjusted = bonferroni(d, p_value)
+    rows = np.flatnonzero(adjusted < level)
+    rows = rows[np.lexsort((-np.abs(statistic[rows]), adjusted[rows]))]
+    columns = {
+        "observed": d.data.y[rows],
+        "predicted": d.data.y[rows] - d.press_resid[rows],
+        "student_resid": d.student_resid[rows],
+        "p_value": p_value[rows],
+        "p_bonferroni": adjusted[rows],
+    }
+    subject = (
+        f"{len(rows):,} rows are outliers" if len(rows) > 1 else f"{len(rows) or 'No'} row is an outlier"
+    )
+    within = "" if d.groups is None else ", group by group"
+    return Outliers(
+        findings=[f"{subject} by the Bonferroni test at {level * 100:g}%{within}."],
+        table=row_table(d, rows, columns),
+    )
 
 
 def bonferroni(d: Diagnostics, p_value: Floats, rows: Any = slice(None)) -> Floats:
@@ -78,10 +112,12 @@ class _Test:
         mean = np.where(np.isnan(d.hat), np.nan, d.fitted)
         if family.free_dispersion:
             # The heavier a distribution's tails, the less its Pearson residuals say about the dispersion.
-            rarer = np.minimum(mean, 1 - mean) if family.proportions else mean if family.counts else 1.0
-            excess = 3 * d.per_row(fit.dispersion) / (self.units.size * rarer)
-            if family.name != "gamma":
-                excess *= np.maximum(1 - self.units.step / d.per_row(fit.dispersion), 0)
+            dispersion = d.per_row(fit.dispersion)
+            if family.name == "gamma":
+                excess = np.where(np.isnan(mean), 0, 3 * dispersion / self.units.size)
+            else:
+                rarer = np.minimum(mean, 1 - mean) if family.proportions else mean
+                excess = 3 * np.maximum(dispersion - self.units.step, 0) / (self.units.size * rarer)
             self.freedom = self.freedom / (1 + d.per_model(np.minimum(excess, 4)) / fit.n)
         self.free_k = family.has_k and d.design.k is None
         if self.free_k:

@@ -12,6 +12,7 @@ from undue.display import Block, Displayed, Table
 from undue.engine.arrays import Ints
 from undue.engine.estimates import Outcome
 from undue.errors import InputError, counted
+from undue.model import tables
 from undue.model.diagnostics import Diagnostics
 from undue.model.status import failure
 from undue.terminal import number
@@ -71,9 +72,10 @@ def shown(
     return blocks + [f"And {counted(len(table) - most, 'more line')}."] * (len(table) > most)
 
 
-def row_index(d: Diagnostics, positions: Ints) -> pd.Index:
-    """These rows' labels, as the index of a table."""
-    return pd.Index(d.index[positions].to_flat_index(), name="row", tupleize_cols=False)
+def row_table(d: Diagnostics, positions: Ints, columns: Mapping[str, Any]) -> pd.DataFrame:
+    """A table of these rows, on their labels, with their groups where there are groups."""
+    index = pd.Index(d.index[positions].to_flat_index(), name="row", tupleize_cols=False)
+    return tables.table(columns, None if d.design.by is None else d.design.by.iloc[positions], index)
 
 
 def p_text(p_value: float) -> str:

@@ -90,13 +90,13 @@ def _huber(sample: Sample, coef: Floats, root: Floats, rank: int) -> _Summit:
 
 
 class _Quasi:
-    """Solves sum of (clipped residual - its expectation) * sqrt(working weight) * (1 - hat) * x = 0."""
+    """Solves sum of (clipped residual - its expectation) * sqrt(working weight) * (1 - hat)^2 * x = 0."""
 
     def __init__(self, sample: Sample, units: Units, spare: float) -> None:
         self.sample, self.units, self.spare = sample, units, spare
         root = squares_of(sample.x, None).root[0]
         hat = np.concatenate([((sample.x[span] @ root) ** 2).sum(axis=1) for span in row_spans(sample.x)])
-        self.ordinary = np.maximum(1 - hat, 1e-6)
+        self.ordinary = np.maximum((1 - hat) ** 2, 1e-6)
 
     def rows(self, eta: Floats, dispersion: float, alpha: float) -> Floats:
         """Each row's mean, working weight and Pearson residual, then its three clipped moments."""

@@ -140,12 +140,12 @@ def _findings(
     subject: str, coefficients: pd.DataFrame, changes: Sequence[str], count: int, level: float
 ) -> Iterator[str]:
     if count:
-        yield f"Without {subject}, {counted(count, 'conclusion')} {'changes' if count == 1 else 'change'}:"
+        yield f"{counted(count, 'conclusion')} {'changes' if count == 1 else 'change'} without {subject}:"
         yield from changes[:MOST_CHANGES]
         if count > MOST_CHANGES:
             yield f"And {count - MOST_CHANGES:,} more."
         return
-    yield f"Without {subject}, no conclusion changes: no sign flips, and no test crosses {level * 100:g}%."
+    yield f"No conclusion changes without {subject}: no sign flips, and no test crosses {level * 100:g}%."
     sizes = coefficients["shift"].abs()
     if sizes.max() > 0:
         most = coefficients.loc[sizes.idxmax()]

@@ -1,0 +1,159 @@
+"""The flags of `undue fit` that take a flagged row on to a decision."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from undue.errors import InputError, unknown
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from undue.analysis.result import Finding
+    from undue.model.diagnostics import Diagnostics
+
+# Each analysis's tables, and the files that they go to.
+_FILES = {
+    "sensitivity": {"coefficients": "comparison.csv"},
+    "comparison": {"coefficients": "comparison.csv", "fits": "comparison_fits.csv"},
+    "outliers": {"table": "outliers.csv"},
+    "collinearity": {"table": "vif.csv", "correlation": "correlation.csv", "conditions": "conditions.csv"},
+    "group_deletion": {"table": "groups.csv", "dfbeta": "groups_dfbeta.csv"},
+    "overturn": {"path": "overturn.csv"},
+    "masking": {"table": "masking.csv"},
+}
+RESULTS = tuple(dict.fromkeys(name for files in _FILES.values() for name in files.values()))
+
+
+def _flag(name: str, metavar: str | None, text: str) -> Any:
+    return typer.Option(name, metavar=metavar, help=text, rich_help_panel="From a flag to a decision")
+
+
+Explain = Annotated[
+    list[str] | None, _flag("--explain", "ROW", "Describe this row: its number from 1, or its --id.")
+]
+Without = Annotated[
+    list[str] | None, _flag("--without", "ROWS", "Compare the fits with and without rows such as 4,9,20-25.")
+]
+Robust = Annotated[bool, _flag("--robust", None, "Add a robust fit to the comparison.")]
+Transform = Annotated[str | None, _flag("--transform", "log|boxcox", "Add a fit to a transformed response.")]
+Groups = Annotated[list[str] | None, _flag("--groups", "COL", "Delete each whole group in turn. Repeatable.")]
+Overturn = Annotated[str | None, _flag("--overturn", "TERM", "Find a few rows that overturn a coefficient.")]
+Goal = Annotated[str | None, _flag("--goal", "NAME", "For --overturn: sign, significance or opposite.")]
+Errors = Annotated[str | None, _flag("--errors", "classical|HC1", "Standard errors for --overturn.")]
+Cluster = Annotated[str | None, _flag("--cluster", "COL", "Clustered standard errors for --overturn.")]
+MaxShare = Annotated[float | None, _flag("--max-share", "SHARE", "Stop --overturn at this share of rows.")]
+Masking = Annotated[bool, _flag("--masking", None, "Look for outliers that hide one another.")]
+Seed = Annotated[int, _flag("--seed", "N", "For the random starts of --masking.")]
+Outliers = Annotated[bool, _flag("--outliers", None, "Test every row as an outlier, with Bonferroni.")]
+Collinearity = Annotated[bool, _flag("--collinearity", None, "Show the VIFs and the symptoms of overlap.")]
+Level = Annotated[float, _flag("--level", "ALPHA", "The level of the tests in these analyses.")]
+
+
+@dataclass
+class FollowUp:
+    """What the analyses add to the verdict, the summary and the folder of results."""
+
+    results: list["Finding"] = field(default_factory=list)  # those that a flag asked for
+    sections: list[str] = field(default_factory=list)
+    summary: dict[str, Any] = field(default_factory=dict)
+    files: dict[str, "pd.DataFrame"] = field(default_factory=dict)
+
+    def keep_tables(self, name: str, result: "Finding") -> None:
+        from undue.analysis.result import flat
+
+        self.files |= {file: flat(getattr(result, table)) for table, file in _FILES.get(name, {}).items()}
+
+    def add(self, name: str, result: "Finding") -> None:
+        self.results.append(result)
+        self.sections.append(str(result))
+        self.keep_tables(name, result)
+        if name == "explanations":
+            self.summary.setdefault(name, []).append(result.summary())
+        else:
+            self.summary[name] = result.summary()
+
+
+def follow_up(d: "Diagnostics", numbers: "pd.Index", flags: dict[str, Any]) -> FollowUp:
+    """`numbers` holds each row's number in the file, and `flags` the command's parameters by name."""
+    from undue.analysis.collinearity import serious_collinearity
+    from undue.analysis.result import check_share
+    from undue.analysis.sensitivity import influential_rows, sensitivity
+    from undue.terminal import paragraph
+
+    check_share("--level", flags["level"])
+    asked, done = list(_asked(d, numbers, flags)), FollowUp()
+    if "comparison" not in dict(asked) and influential_rows(d).size:
+        usual = sensitivity(d, level=flags["level"])
+        done.sections.append(str(usual))
+        done.summary["sensitivity"] = {
+            "findings": usual.findings,
+            "rows": usual.rows,
+            "changes": usual.changes,
+        }
+        done.keep_tables("sensitivity", usual)
+    if not flags["collinearity"] and (overlap := serious_collinearity(d)):
+        done.sections.append(paragraph(" ".join([*overlap, "--collinearity says more."])))
+        done.summary["collinearity"] = {"findings": overlap}
+    for name, result in asked:
+        done.add(name, result)
+    return done
+
+
+def _asked(d: "Diagnostics", numbers: "pd.Index", flags: dict[str, Any]) -> Iterator[tuple[str, "Finding"]]:
+    import undue
+    from undue.analysis.outliers import outliers_of
+
+    level, names = flags["level"], ("goal", "errors", "cluster_by", "max_share")
+    search = {name.removesuffix("_by"): flags[name] for name in names if flags[name] is not None}
+    if search and flags["overturn"] is None:
+        raise InputError(f"--{next(iter(search)).replace('_', '-')} belongs with --overturn TERM.")
+    explained, dropped = (_rows(d.index, numbers, flags[name] or ()) for name in ("explain", "without"))
+    for row in explained:
+        yield "explanations", undue.explain(d, row)
+    if dropped or flags["robust"] or flags["transform"] is not None:
+        extras = {name: flags[name] for name in ("robust", "transform")}
+        yield "comparison", undue.compare(d, dropped or None, level=level, **extras)
+    if flags["outliers"]:
+        yield "outliers", outliers_of(d, level)
+    if flags["collinearity"]:
+        yield "collinearity", undue.collinearity(d)
+    if flags["groups"]:
+        yield "group_deletion", undue.groups(d, list(flags["groups"]))
+    if flags["overturn"] is not None:
+        yield "overturn", undue.overturn(d, flags["overturn"], level=level, **search)
+    if flags["masking"]:
+        yield "masking", undue.masking(d, seed=flags["seed"])
+
+
+def _rows(labels: "pd.Index", numbers: "pd.Index", given: Sequence[str]) -> list[Any]:
+    """The labels of rows as typed. An ID may hold commas or hyphens, so the whole text is tried first."""
+    numeric = labels.dtype.kind in "iu"
+
+    def find(text: str) -> Iterator[Any]:
+        if not numeric and text in labels:
+            yield text
+        elif text != text.strip() or "," in text:
+            yield from (row for part in text.split(",") if part.strip() for row in find(part.strip()))
+        elif span := re.fullmatch(r"(-?\d{1,18})(?:-(\d{1,18}))?", text):
+            # Where the IDs are whole numbers, a number is an ID and never a place in the file.
+            known, first, last = labels if numeric else numbers, int(span[1]), int(span[2] or span[1])
+            if first > last or first not in known or last not in known:
+                raise InputError(
+                    f"There is no row {text} among those read, which run from {known.min()} to {known.max()}."
+                )
+            yield from labels[(known >= first) & (known <= last)].tolist()
+        elif numeric:
+            raise InputError(
+                f"There is no row {text!r}. Give its number, or name rows by a column with --id."
+            )
+        else:
+            raise unknown("row", text, labels[:10_000])
+
+    rows = list(dict.fromkeys(row for text in given for row in find(text)))
+    if given and not rows:
+        raise InputError("No row was named. Give row numbers such as 4,9,20-25, or IDs with --id.")
+    return rows
