@@ -7,6 +7,7 @@ pass over the data usually ends the climb, where a fit from scratch takes about 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -44,7 +45,7 @@ def _masks_at(keep: Sequence[Bools], places: Ints, link: int) -> Bools:
 
 
 def _refit_batch(full: Solution, masks: Masks, links: int) -> Floats:
-    """Follow the chain, then fit from scratch wherever it lost rank, separated or did not converge."""
+    """Follow the chain, and fit from scratch from where it loses rank, separates or does not converge."""
     size, columns = full.coef.shape
     if full.surface is not None and full.converged.all() and not full.infinite.any():
         found, sound = _follow(full, full.surface, masks, links)
@@ -74,15 +75,14 @@ def _follow(full: Solution, whole: Surface, masks: Masks, links: int) -> tuple[F
         near = np.sqrt(np.vecdot(step, step)) * whole.radius < 1
         start = coef + np.where(near[:, None], step, 0), alpha + np.where(near, shift, 0)
 
-        surface = replace(whole, blocks=counted.derive(partial(_tallied, kept=kept)))
-        summit = climb(surface, *start, free_k, coef, watch_stall=True, tolerance=CONVERGED)
+        ahead = replace(whole, blocks=counted.derive(partial(_tallied, kept=kept)))
+        summit = climb(ahead, *start, free_k, coef, watch_stall=True, tolerance=CONVERGED)
         least = np.linalg.eigvalsh(summit.information[:, :columns, :columns])[:, 0]
-        good = summit.converged & (least > VANISHED)
-        if not good.any():
+        if not (summit.converged & (least > VANISHED)).all():
+            # Later links would most likely fail too, and a climb that fails is far slower than a fresh fit.
             break
-        for state, latest in (coef, summit.coef), (alpha, summit.alpha), (information, summit.information):
-            state[good] = latest[good]
-        found[:, link], sound[:, link], before = coefficients(replace(full, coef=coef)), good, kept
+        surface, before, (coef, alpha, *_, information) = ahead, kept, summit
+        found[:, link], sound[:, link] = coefficients(replace(full, coef=coef)), True
     if free_k:
         # The chain stays on one summit. Where the Poisson limit has overtaken it, it is not known since when.
         sound &= ((maximise(surface, coef, alpha, True, coef, False).alpha > 0) == (alpha > 0))[:, None]
@@ -132,5 +132,5 @@ def _tallied(item: tuple[Block, Floats, Ints], kept: Bools) -> Block:
     block = whole.keeping(_within(whole, kept)[:, None])
     if whole.tally is None:
         return block
-    frequency = np.bincount(slots, block.prior().ravel(), values.size).reshape(values.shape)
+    frequency: Any = np.bincount(slots, block.prior().ravel(), values.size).reshape(values.shape)
     return replace(block, tally=tally_sets(values, frequency))

@@ -142,6 +142,8 @@ def _run_stages(panel: Panel, settings: Settings, advance: Callable[[float], Non
     clustering = morans_i(panel, units["mean_score"].to_numpy(), settings.seed)
     advance(5)
     notes = (*panel.notes, *_unit_notes(units, len(predictors.terms), pooled))
+    if pooled and settings.spatial:
+        notes += ("Spillover needs a model for each unit, so it is blank with a pooled model.",)
     return Screening(
         panel=panel,
         settings=settings,

@@ -34,6 +34,12 @@ def verdict(summary: dict[str, Any], review: pd.DataFrame) -> Iterator[Block]:
     yield coverage(summary)
     yield from _suspects(summary, review)
     yield from influence_blocks(summary)
+    if summary["settings"]["spatial"] and (moran := summary["morans_i"]):
+        yield (
+            f"Moran's I of the units' mean influence is {moran['statistic']:.2f} (p = "
+            f"{number(moran['p_value'], 2)} for clustering in space). The column spillover shows how far each "
+            "report moves the neighbours' models."
+        )
     for note in summary["notes"]:
         # A list of names can be any length, but a remedy must be whole to be of use.
         room = LONGEST_NOTE * (4 if " --" in note else 1)
@@ -74,8 +80,8 @@ def _suspects(summary: dict[str, Any], review: pd.DataFrame) -> Iterator[Block]:
     yield (
         f"{found['flagged']:,} of {counted(found['reports'], 'report')} look suspect; about "
         f"{found['false_alarm_rate']:.0%} would by chance."
-        + ("" if since is None else f" {len(review):,} of them are from {since} on.")
-        + (" Check these first:" if len(review) else "")
+        + ("" if since is None else f" The review list has the {len(review):,} from {since} on.")
+        + (" Check first:" if len(review) else "")
     )
     if len(review):
         lines = [
