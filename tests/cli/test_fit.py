@@ -17,7 +17,7 @@ HILLS, SHIPS = example_file("hills"), example_file("ships")
 @pytest.fixture
 def fit(capsys):
     def run(*arguments, status=0):
-        assert main(["fit", *map(str, arguments)]) == status
+        assert main(["fit", *map(str, arguments), "--no-report"]) == status
         printed = capsys.readouterr()
         assert "Traceback" not in printed.err
         return printed.err if status else printed.out

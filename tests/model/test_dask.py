@@ -119,6 +119,7 @@ def test_the_command_on_a_folder(client, folder, tmp_path, capsys):
         "--where",
         "g=C",
         "--json",
+        "--no-report",
         "--out",
         str(tmp_path / "out"),
     ]
@@ -160,8 +161,29 @@ def test_a_folder_that_cannot_be_read(folder, tmp_path):
     with pytest.raises(InputError, match="Parquet files"):
         undue.diagnose("y ~ x", tmp_path / "none")
     pd.DataFrame({"y": [1.0]}).to_parquet(folder / "part20.parquet")
-    with pytest.raises(InputError, match="other columns"):
+    with pytest.raises(InputError, match=r"part20\.parquet' has no column 'x'"):
         undue.diagnose("y ~ x", folder)
+    (folder / "part20.parquet").write_text("cut short")
+    with pytest.raises(InputError, match=r"part20\.parquet"):
+        undue.diagnose("y ~ x", folder)
+
+
+def test_folders_as_other_tools_write_them(tmp_path):
+    data = simulated().sort_values("g").assign(flag=lambda rows: rows.w > 1).reset_index(drop=True)
+    data.to_parquet(tmp_path / "by-g", partition_cols=["g"], row_group_size=40)
+    (tmp_path / "by-g" / "_SUCCESS").touch()
+    expected = undue.diagnose("y ~ .", data)
+    result = undue.diagnose("y ~ .", tmp_path / "by-g")
+    assert_allclose(result.cooks_d.compute(), expected.cooks_d, rtol=1e-6)
+    assert sorted(result.coefficients().term) == sorted(expected.coefficients().term)
+
+
+def test_a_column_whose_type_differs_between_files(tmp_path):
+    parts = [{"x": [1, 2, 4], "y": [1, 3, 2]}, {"x": [None], "y": [2]}, {"x": [0.5, 7.5], "y": [5, 1]}]
+    for at, part in enumerate(parts):
+        pd.DataFrame(part).to_parquet(tmp_path / f"{at}.parquet")
+    whole = {name: [value for part in parts for value in part[name]] for name in "xy"}
+    assert_allclose(undue.diagnose("y ~ x", tmp_path).hat.compute(), undue.diagnose("y ~ x", whole).hat)
 
 
 def test_a_partition_of_stray_words_is_not_taken_for_a_factor():

@@ -25,7 +25,7 @@ from undue.model.diagnostics import METHODS, Diagnostics
 from undue.model.formula.layout import learn_layout
 from undue.model.formula.options import read_model
 from undue.model.overview import TOP_ROWS
-from undue.model.partitioned.folders import numbered_rows, open_folder
+from undue.model.partitioned.folders import Folder
 from undue.model.partitioned.rows import Digest, Recipe, Reporter
 from undue.model.partitioned.table import PartitionedTable, partitions_of
 from undue.model.status import ROW_STATUSES, failure, model_notes, status_note
@@ -63,14 +63,14 @@ def diagnose_partitions(
             raise InputError(
                 f"With a Dask table, `{name}` must be a column's name, an expression or a number."
             )
-    is_folder = not hasattr(data, "to_delayed")
-    data = open_folder(data) if is_folder else data
-    ids = list(dict.fromkeys(find_column(data._meta, name) for name in ids))
+    folder = None if hasattr(data, "to_delayed") else Folder(data)
+    empty = data._meta if folder is None else folder.empty
+    ids = list(dict.fromkeys(find_column(empty, name) for name in ids))
     given = {name: None if value is None else str(value) for name, value in options.items()}
-    formula, read = read_model(text, data._meta, given, ids)
+    formula, read = read_model(text, empty, given, ids)
     columns = list(dict.fromkeys(name for variable in formula.variables(read) for name in variable.columns))
     wanted = list(dict.fromkeys([*columns, *ids]))
-    table = (numbered_rows(data, wanted, where) if is_folder else partitions_of(data, wanted)).typed(columns)
+    table = (partitions_of(data, wanted) if folder is None else folder.table(wanted, where)).typed(columns)
     return PartitionedDiagnostics(
         table, Recipe(learn_layout(table, formula, read), family, k), method, cutoffs, ids
     )
@@ -91,7 +91,9 @@ class PartitionedDiagnostics:
         shape = sum(table.each(recipe.count)), len(self._design.columns)
         if not shape[0]:
             raise InputError(failure(Outcome.TOO_FEW_ROWS, *shape))
-        batch = Batch(Partitioned(table.partitions, recipe.block, shape[0]), np.zeros(1, np.intp), None)
+        batch = Batch(
+            Partitioned(table.partitions, table.on_rows(recipe.block), shape[0]), np.zeros(1, np.intp), None
+        )
         self._engine = Regression([batch], shape, 1, recipe.family, recipe.k, method == "exact")
         if (outcome := self._engine.outcome[0]) not in (Outcome.OK, Outcome.SEPARATED):
             raise InputError(failure(outcome, *shape))
@@ -125,7 +127,7 @@ class PartitionedDiagnostics:
     def _per_partition(self, finish: Callable[[pd.DataFrame, Iterator[RowMeasures]], Any]) -> list[Any]:
         blocks = self._engine.measure_blocks(self._reporter.measures)
         assert isinstance(blocks, Partitioned)
-        return blocks.per_partition(finish)
+        return blocks.per_partition(self._table.on_rows(finish))
 
     def rows(self) -> Any:
         """A Dask DataFrame with one line per input row, on the input's index."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -22,20 +22,21 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class PartitionedTable:
-    partitions: Sequence[Any]  # delayed pandas tables
+    partitions: Sequence[Any]  # small or delayed values
+    load: Callable[[Any], pd.DataFrame]  # a partition's rows. It runs inside the task that uses them.
     empty: pd.DataFrame  # their columns and index, without rows
     divisions: Sequence[Any] | None = None  # where the index is sorted, its values between the partitions
 
-    def map(self, change: Callable[..., pd.DataFrame], *arguments: Sequence[Any]) -> PartitionedTable:
-        """Lazily. Each of `arguments` has one value per partition."""
-        task = import_extra("dask", "dask").delayed(change)
-        partitions = [task(*each) for each in zip(self.partitions, *arguments, strict=True)]
-        return PartitionedTable(
-            partitions, change(self.empty, *(values[0] for values in arguments)), self.divisions
-        )
+    def on_rows(self, task: Callable[..., T]) -> Callable[..., T]:
+        """A function of a partition, from one of its rows. Further arguments are passed on."""
+        load = self.load
+        return lambda partition, *others: task(load(partition), *others)
+
+    def map(self, change: Callable[[pd.DataFrame], pd.DataFrame]) -> PartitionedTable:
+        return replace(self, load=self.on_rows(change), empty=change(self.empty))
 
     def each(self, task: Callable[[Stretch], T]) -> list[T]:
-        attempt = import_extra("dask", "dask").delayed(partial(_attempt, task))
+        attempt = import_extra("dask", "dask").delayed(partial(_attempt, task, self.load))
         results = list(computed([attempt(partition) for partition in self.partitions]))
         if errors := [result for result in results if isinstance(result, InputError)]:
             others = f" Problems were found in {len(errors):,} partitions; this is the first." * (
@@ -82,14 +83,16 @@ def partitions_of(data: Any, columns: Sequence[Hashable]) -> PartitionedTable:
     """Only these columns are read."""
     chosen = data[list(columns)].optimize()
     divisions = chosen.divisions if chosen.known_divisions else None
-    return PartitionedTable(chosen.to_delayed(), chosen._meta, divisions)
+    return PartitionedTable(chosen.to_delayed(), lambda frame: frame, chosen._meta, divisions)
 
 
-def _attempt(task: Callable[[Stretch], T], frame: pd.DataFrame) -> T | InputError:
+def _attempt(
+    task: Callable[[Stretch], T], load: Callable[[Any], pd.DataFrame], partition: Any
+) -> T | InputError:
     """Bad input comes back as a value. Raised on a worker, it would be logged there with a traceback."""
     try:
         with np.errstate(all="ignore"):
-            return task(Stretch(frame))
+            return task(Stretch(load(partition)))
     except InputError as error:
         return InputError(str(error))
 
