@@ -69,8 +69,16 @@ def test_a_factor_nested_in_the_groups():
 
 
 def test_groups_from_several_columns_or_an_array():
-    data = panel().dropna()
+    data = panel().dropna().rename_axis("site")
     joined = data.site + data.kind
     expected = undue.diagnose("y ~ x", data.assign(both=joined), by="both").cooks_d
-    for by in (["site", "Kind"], joined, joined.to_numpy(), list(joined), joined[::-1]):
+    for by in (
+        ["site", "Kind"],
+        data[["site", "kind"]],
+        ["site", data.kind.to_numpy()],
+        joined,
+        joined.to_numpy(),
+        list(joined),
+        joined[::-1],
+    ):
         assert_allclose(undue.diagnose("y ~ x", data, by=by).cooks_d, expected)

@@ -104,6 +104,7 @@ def test_kinds_of_column():
     built = design("y ~ treated + day + dose + count", data)
     assert built.columns == ["Intercept", "treated", "day", "dose[T.high]", "count"]
     assert_array_equal(built.x[[0, 1, 4]], [[1, 1, 1, 0, 1], [1, 0, 2, 1, 2], [1, 0, 0, 0, 5]])
+    assert_array_equal(design("y ~ day", data.assign(day=data.day.dt.date)).x, design("y ~ day", data).x)
     assert np.isnan(built.x).any(axis=1).tolist() == [False, False, True, True, False, False]
 
 
@@ -178,6 +179,9 @@ def test_the_table_is_left_as_it_was():
         ("y x", "one ~"),
         ("~ x", "one ~"),
         ("y ~ log(z", r"closing \)"),
+        ("0 ~ x", "uses no column"),
+        ("y ~ C(g, Sum)", "treatment contrasts"),
+        ("y ~ cr(x, df=3)", r"nearest is ns\(\)"),
         ("y ~ 0", "nothing to estimate"),
         ("y ~ y + x", "both the response"),
         ("y ~ x:offset(o)", "offset"),
@@ -201,6 +205,32 @@ def test_the_table_is_left_as_it_was():
 def test_mistakes_are_named(formula, message):
     with pytest.raises(InputError, match=message):
         design(formula)
+
+
+def test_names_that_clash():
+    with pytest.raises(InputError, match="2 columns are called 'x'"):
+        design("y ~ .", DATA[["y", "x", "x"]])
+    with pytest.raises(InputError, match="would be called 'Intercept'"):
+        design("y ~ Intercept", DATA.assign(Intercept=DATA.x))
+    with pytest.raises(InputError, match="formula comes first"):
+        undue.diagnose(DATA, "y ~ x")
+
+
+def test_a_minus_that_was_meant_as_arithmetic():
+    assert "I(a - b)" in design("y ~ x - z").notes[0]
+    assert design("y ~ x * z - z").notes == design("y ~ . - z", DATA[["y", "x", "z"]]).notes == []
+
+
+def test_a_weight_of_zero_sets_aside_a_row_with_no_logarithm():
+    result = undue.diagnose("y ~ log(tied)", DATA, weights="tied > 0")
+    assert list(result.status) == list(np.where(DATA.tied > 0, "ok", "zero_weight"))
+
+
+def test_later_changes_to_the_table_do_not_reach_the_result():
+    data, weights = DATA.copy(), DATA.w.to_numpy(copy=True)
+    result = undue.diagnose("y ~ x", data, weights=weights)
+    data.loc[:, "y"], weights[:] = 0.0, 1.0
+    pd.testing.assert_frame_equal(result.rows(), undue.diagnose("y ~ x", DATA, weights="w").rows())
 
 
 def test_a_name_that_needs_quotes():

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from undue.engine.families import Family, family_of
+from undue.errors import InputError
 from undue.files.tables import as_frame
 from undue.model.design import Design
 from undue.model.diagnostics import Diagnostics
@@ -50,6 +51,8 @@ def diagnose(
     Every row comes back, in order, with a status; one with a missing value takes no part. For a Dask
     table or a folder of Parquet files, `rows()` and the measures are lazy.
     """
+    if not isinstance(formula, str):
+        raise InputError(f"The formula comes first, as text such as 'y ~ x'. Got a {type(formula).__name__}.")
     options = {"weights": weights, "offset": offset, "exposure": exposure, "trials": trials}
     distribution = family_of(family, link)
     if hasattr(data, "to_delayed") or (isinstance(data, str | os.PathLike) and Path(data).is_dir()):

@@ -143,6 +143,7 @@ _CONSTANTS = {
     **dict.fromkeys(["Inf", "np.inf"], math.inf),
     **dict.fromkeys(["Treatment", "contr.treatment"], None),
 }
+_OTHER_CONTRASTS = re.compile(r"Sum|Helmert|Poly|Diff|contr\.\w+")
 _TAKE_TEXT = {"c", "Treatment", "contr.treatment", "==", "!=", "%in%"}
 
 
@@ -208,6 +209,11 @@ class _Reader:
             return Constant(token.value)
         if token.value in _CONSTANTS and token.value not in self.frame.columns:
             return Constant(_CONSTANTS[token.value])
+        if _OTHER_CONTRASTS.fullmatch(token.value) and token.value not in self.frame.columns:
+            raise InputError(
+                f"Factors use treatment contrasts, not {token.value}. Leave it out: only the coefficients "
+                "and their DFBETAS depend on that."
+            )
         return Column(find_column(self.frame, token.value))
 
     def _call(self, name: str, arguments: list[ast.expr], keywords: list[ast.keyword], depth: int) -> Call:

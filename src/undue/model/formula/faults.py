@@ -1,24 +1,25 @@
 """Which rows are complete, and the error for a term that has no value in a row that is."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from undue.errors import InputError, in_rows, listing
-from undue.model.formula.evaluation import Learned, Stretch
+from undue.model.formula.evaluation import Learned, Stretch, blaming
 from undue.model.formula.expressions import Call, Column, Variable, parts
+from undue.model.formula.terms import Formula
 from undue.model.formula.values import Factor, is_missing, level_name
 
 
-def complete_rows(rows: Stretch, variables: Iterable[Variable], learned: Learned) -> Any:
+def complete_rows(rows: Stretch, formula: Formula, options: Mapping[str, Variable], learned: Learned) -> Any:
     """A row is incomplete only where a cell is blank: log(-1) is a mistake, and must not drop it silently."""
     complete = np.ones(len(rows.frame), bool)
     if not isinstance(rows.groups, int):
         complete &= rows.groups < rows.group_count - 1
     faults = []
-    for variable in variables:
+    for variable in formula.variables(options):
         value = rows.value(variable, learned)
         lacking = is_missing(value)
         if not lacking.any():
@@ -31,6 +32,10 @@ def complete_rows(rows: Stretch, variables: Iterable[Variable], learned: Learned
             blank = np.isnan(value) if isinstance(value, np.ndarray) else lacking
         complete &= ~(lacking & blank)
         faults.append((variable, lacking))
+    if faults and "weights" in options:  # a weight of 0 is how a user sets such a row aside
+        with blaming(options["weights"]):
+            unweighted = rows.numbers(options["weights"].expression, learned) == 0
+        complete &= ~(unweighted & np.any([lacking for _, lacking in faults], axis=0))
     for variable, lacking in faults:
         if (lacking & complete).any():
             raise _no_value(rows, variable, learned, lacking & complete)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from undue.engine.families import Floats
-from undue.errors import unknown
+from undue.errors import InputError, unknown
 from undue.model.formula.transforms import LEARNED
 from undue.model.formula.values import (
     ArgumentError,
@@ -165,12 +165,15 @@ _SYNONYMS = {
     "arcsin": "asin", "arccos": "acos", "arctan": "atan", "arcsinh": "asinh", "absolute": "abs", "power": "^",
     "minimum": "pmin", "maximum": "pmax", "where": "ifelse",
 }  # fmt: skip
+_NEAREST = {**dict.fromkeys(["cr", "cs", "rcs", "s"], "ns"), "standardize": "scale"}  # from other packages
 
 
 def known_name(name: str) -> str:
     """The name under which a function is listed. NumPy's spellings, such as np.log, are accepted too."""
     plain = name.removeprefix("np.").removeprefix("numpy.")
     plain = _SYNONYMS.get(plain, plain)
+    if plain in _NEAREST:
+        raise InputError(f"There is no formula function {name!r}. The nearest is {_NEAREST[plain]}().")
     if plain not in ROW_WISE and plain not in LEARNED:
         named = ["log", "sqrt", "I", "C", "factor", "offset", *LEARNED, *filter(str.isidentifier, ROW_WISE)]
         raise unknown("formula function", name, named)

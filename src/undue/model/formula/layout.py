@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -51,9 +52,8 @@ class Layout:
 
 
 def learn_layout(table: Table, formula: Formula, options: Mapping[str, Variable]) -> Layout:
-    variables = formula.variables(options)
-    learned = learn_transforms(table, variables)
-    surveys = table.each(partial(_survey, variables, [formula.response, *formula.predictors], learned))
+    learned = learn_transforms(table, formula.variables(options))
+    surveys = table.each(partial(_survey, formula, options, learned))
     complete = sum(survey.complete for survey in surveys)
     if not complete:
         raise InputError(_why_empty(surveys))
@@ -70,6 +70,10 @@ def learn_layout(table: Table, formula: Formula, options: Mapping[str, Variable]
     if not columns:
         raise InputError(
             f"The formula {formula.text!r} leaves nothing to estimate. Add a term or the intercept."
+        )
+    if repeated := [name for name, uses in Counter(columns).items() if uses > 1]:
+        raise InputError(
+            f"Two coefficients would be called {repeated[0]!r}. Rename the column, or leave it out."
         )
     return Layout(formula, options, learned, levels, blocks, columns)
 
@@ -92,25 +96,23 @@ class _Survey:
     widths: Mapping[Variable, int]  # of each polynomial or spline
 
 
-def _survey(
-    variables: Sequence[Variable], coded: Sequence[Variable], learned: Learned, rows: Stretch
-) -> _Survey:
-    complete = complete_rows(rows, variables, learned)
+def _survey(formula: Formula, options: Mapping[str, Variable], learned: Learned, rows: Stretch) -> _Survey:
+    complete = complete_rows(rows, formula, options, learned)
     count = int(np.count_nonzero(complete))
     levels, widths = {}, {}
-    for variable in coded:
+    for variable in (formula.response, *formula.predictors):
         value = rows.value(variable, learned)
         if isinstance(value, Basis):
             widths[variable] = len(value.columns)
         elif isinstance(value, Factor):
             used = np.flatnonzero(np.bincount(value.codes[complete], minlength=len(value.levels))).tolist()
-            if len(used) > MOST_COLUMNS and variable != coded[0]:
+            if len(used) > MOST_COLUMNS and variable != formula.response:
                 _refuse_identifier(variable, [value.levels[at] for at in used], count)
             kept = value.levels if value.is_logical else [value.levels[at] for at in used[: MOST_COLUMNS + 1]]
             levels[variable] = _Levels(
                 kept, value.levels if len(value.levels) <= 10 * MOST_COLUMNS else kept, value.reference
             )
-    names = () if count else {name for variable in variables for name in variable.columns}
+    names = () if count else {name for variable in formula.variables(options) for name in variable.columns}
     blank = {str(name) for name in names if rows.frame[name].isna().all()}
     return _Survey(len(complete), count, blank, levels, widths)
 

@@ -18,7 +18,7 @@ from undue.model.formula.values import Basis, Codes, Factor, as_numbers, level_n
 
 
 def build_design(layout: Layout, rows: Stretch, family: Family) -> Design:
-    formula, notes = layout.formula, list[str]()
+    formula, notes = layout.formula, list(layout.formula.notes)
     y, trials = _response(layout, rows, family, notes)
     given = {name: _numbers(layout, rows, variable) for name, variable in layout.options.items()}
     if trials is not None and given.setdefault("trials", trials) is not trials:
@@ -129,7 +129,7 @@ def _baselines(
     baselines: dict[Variable, Codes | int] = dict.fromkeys(factors, 0)
     if isinstance(rows.groups, int) or not factors:
         return baselines
-    complete = complete_rows(rows, layout.formula.variables(layout.options), layout.learned)
+    complete = complete_rows(rows, layout.formula, layout.options, layout.learned)
     for variable, factor in factors.items():
         first = np.full(rows.group_count, len(factor.levels))
         np.minimum.at(first, rows.groups[complete], factor.codes[complete])

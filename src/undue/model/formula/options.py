@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_list_like
 
 from undue.errors import InputError
 from undue.files.tables import find_column, numeric_column
@@ -23,7 +24,7 @@ def read_model(
 
 def _read_option(option: str, value: Any, frame: pd.DataFrame) -> Variable:
     if not isinstance(value, str):
-        if np.ndim(value) == 0:
+        if not is_list_like(value):
             value = np.full(len(frame), value)
         return Variable(
             Given(numeric_column(_aligned(option, value, frame).to_frame(option), option)), option
@@ -41,22 +42,35 @@ def read_by(by: Any, frame: pd.DataFrame) -> pd.DataFrame | None:
     """The columns whose distinct rows make the groups."""
     if by is None or (isinstance(by, list | tuple) and not by):
         return None
-    if np.ndim(by) == 0:
-        by = [by]
-    if isinstance(by, list | tuple) and (len(by) != len(frame) or all(name in frame.columns for name in by)):
-        return frame[list(dict.fromkeys(find_column(frame, name) for name in by))]
-    labels = _aligned("by", by, frame)
-    return labels.to_frame("group" if labels.name is None else labels.name)
+    if isinstance(by, pd.DataFrame):
+        keys = [_aligned("by", column, frame) for _, column in by.items()]
+    elif isinstance(by, list | tuple) and len(by) != len(frame):
+        keys = [_key(item, frame) for item in by]
+    else:
+        keys = [_key(by, frame)]
+    columns: dict[Hashable, Any] = {}
+    for at, key in enumerate(keys):
+        columns[f"group{at or ''}" if key.name is None or key.name in columns else key.name] = key.array
+    return pd.DataFrame(columns)
+
+
+def _key(given: Any, frame: pd.DataFrame) -> pd.Series:
+    return _aligned("by", given, frame) if is_list_like(given) else frame[find_column(frame, given)]
 
 
 def _aligned(option: str, values: Any, frame: pd.DataFrame) -> pd.Series:
     """A Series that holds the table's row labels is matched by them; anything else by position."""
-    if np.ndim(values) != 1:
-        raise InputError(
-            f"`{option}` needs a column's name or one value per row, not shape {np.shape(values)}."
-        )
     if not isinstance(values, pd.Series):
-        values = pd.Series(values if np.ma.isMaskedArray(values) else np.asarray(values), copy=False)
+        array = (
+            values
+            if np.ma.isMaskedArray(values)
+            else np.asarray(values, object if isinstance(values, list | tuple) else None)
+        )
+        if array.shape not in ((array.size,), (array.size, 1)):
+            raise InputError(
+                f"`{option}` needs a column's name or one value per row, not shape {array.shape}."
+            )
+        values = pd.Series(array.ravel(), copy=False).infer_objects()
     elif (
         not values.index.equals(frame.index)
         and values.index.is_unique

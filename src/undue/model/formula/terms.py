@@ -8,6 +8,7 @@ from functools import lru_cache
 import pandas as pd
 
 from undue.errors import InputError
+from undue.files.tables import find_column
 from undue.model.formula.expressions import Call, Column, Token, Variable, read_variable, tokenize, written
 from undue.model.formula.limits import MOST_CHARACTERS, MOST_COLUMNS
 
@@ -21,6 +22,7 @@ class Formula:
     intercept: bool
     terms: Sequence[Term]  # main effects first, as in R
     offsets: Sequence[Variable]
+    notes: Sequence[str]
 
     def variables(self, options: Mapping[str, Variable]) -> list[Variable]:
         """All that must have a value in a row that is fitted."""
@@ -37,10 +39,6 @@ def term_label(term: Term) -> str:
 
 def read_formula(text: str, frame: pd.DataFrame, reserved: Collection[Hashable] = ()) -> Formula:
     """`.` stands for the columns of `frame` that are neither in the response nor `reserved`."""
-    if not isinstance(text, str):
-        raise InputError(
-            f"The formula must be text such as 'y ~ x', and comes first. Got {type(text).__name__}."
-        )
     if len(text) > MOST_CHARACTERS:
         raise InputError(f"The formula is longer than the limit of {MOST_CHARACTERS:,} characters.")
     try:
@@ -62,6 +60,8 @@ def _read(text: str, frame: pd.DataFrame, reserved: Collection[Hashable]) -> For
     if len(tildes) != 1 or tildes[0] in (0, len(pieces) - 1):
         raise InputError("Write the response, one ~, then the predictors: y ~ x + z.")
     response = read_variable([token for piece in pieces[: tildes[0]] for token in piece], frame)
+    if not response.columns:
+        raise InputError(f"The response {response.label} uses no column. Quote a name that is a number.")
     intercept, right = _take_intercept(pieces[tildes[0] + 1 :])
 
     places: dict[Variable, int] = {}
@@ -89,12 +89,21 @@ def _read(text: str, frame: pd.DataFrame, reserved: Collection[Hashable]) -> For
         raise InputError(f"An offset cannot be part of an interaction, as in {term_label(crossed[0])}.")
     if (response,) in terms:
         raise InputError(f"{response.label} is both the response and a predictor.")
+    used = {variable for term in terms for variable in term}
+    has_dot = "." in map(_symbol, right)
+    notes = [
+        f"{variable.label} is not in the model, since - removes a term. For a difference, write I(a - b)."
+        for variable in variables
+        if variable not in used and not has_dot
+    ]
     terms = sorted((term for term in terms if term not in offsets), key=len)
-    return Formula(text, response, intercept, terms, [term[0] for term in offsets])
+    return Formula(text, response, intercept, terms, [term[0] for term in offsets], notes)
 
 
 def _others(frame: pd.DataFrame, used: Collection[Hashable]) -> list[Hashable]:
     others = [name for name in frame.columns if name not in used]
+    for name in frame.columns[frame.columns.duplicated()].intersection(others):
+        find_column(frame, name)  # refuses a name that two columns share
     if not 0 < len(others) <= MOST_COLUMNS:
         raise InputError(
             f". stands for {len(others):,} other columns, and must stand for 1 to {MOST_COLUMNS:,}."

@@ -33,8 +33,8 @@ class Cells:
         """Dates count days from 1970, as in R."""
         if self._numbers is None:
             column = self.frame[self.label]
-            if column.dtype.kind == "M":
-                column = column - pd.Timestamp(0, tz=column.dt.tz)
+            if _holds_dates(column):
+                column = pd.to_datetime(column, utc=True) - pd.Timestamp(0, tz="UTC")
             if column.dtype.kind == "m":
                 self._numbers = (column / pd.Timedelta(days=1)).to_numpy(float, na_value=np.nan)
             else:
@@ -102,12 +102,22 @@ def as_factor(value: object) -> Factor:
 
 def as_stored(value: object) -> Floats | Factor | Basis:
     """Numbers or a factor, whichever the column holds."""
-    if isinstance(value, Cells) and value.frame[value.label].dtype.kind not in "iufmM":
+    if isinstance(value, Cells) and _may_be_factor(value.frame[value.label]):
         column = typed_column(value.frame, value.label)
         if column.dtype.kind not in "iuf":
             return _factor_of(column)
         return column.to_numpy(float, na_value=np.nan)
     return value if isinstance(value, Factor | Basis) else as_numbers(value)
+
+
+def _holds_dates(column: pd.Series) -> bool:
+    return column.dtype.kind == "M" or (
+        column.dtype == object and pd.api.types.infer_dtype(column) in ("date", "datetime")
+    )
+
+
+def _may_be_factor(column: pd.Series) -> bool:
+    return column.dtype.kind not in "iufcm" and not _holds_dates(column)
 
 
 def _factor_of(column: pd.Series) -> Factor:
