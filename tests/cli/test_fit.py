@@ -102,6 +102,15 @@ def test_awkward_ids_are_kept_and_stay_text(fit, tmp_path):
     assert list(rows.id_status[[0, 4]]) == ["'=1+1", "007"]
 
 
+def test_a_large_clean_table_is_put_in_proportion(fit, tmp_path):
+    random = np.random.default_rng(0)
+    data = pd.DataFrame({"x": random.normal(size=20_000), "y": random.normal(size=20_000)})
+    data.to_parquet(tmp_path / "in.parquet")
+    verdict = " ".join(fit(tmp_path / "in.parquet", "y ~ x").split())
+    bound = float(verdict.split("by more than ")[1].split()[0])
+    assert np.abs(undue.diagnose("y ~ x", data).dfbetas).max() <= 1.05 * bound < 0.2
+
+
 def test_a_group_that_cannot_be_fitted_is_named(fit, tmp_path):
     data = pd.DataFrame({"g": list("aaaaabbccc"), "x": range(10), "y": [1, 3, 2, 7, 4, 1, 2, 0, 0, 0]})
     data.to_csv(tmp_path / "in.csv", index=False)

@@ -10,6 +10,7 @@ from undue.terminal import number, paragraph
 
 MOST_COEFFICIENTS = 12
 MOST_NOTES = 6
+SLIGHT = 0.2  # standard errors
 
 _MODELS = {
     "gaussian": "Gaussian",
@@ -74,7 +75,7 @@ def _model(summary: Mapping[str, Any]) -> list[Block]:
 
 def _coefficients(coefficients: Sequence[Mapping[str, Any]]) -> list[Block]:
     lines = [
-        (row["term"], number(row["estimate"], 4), number(row["std_error"]), number(row["p_value"], 2))
+        (row["term"], number(row["estimate"], 4), number(row["std_error"]), _p_value(row["p_value"]))
         for row in coefficients[:MOST_COEFFICIENTS]
     ]
     more = len(coefficients) - len(lines)
@@ -82,6 +83,10 @@ def _coefficients(coefficients: Sequence[Mapping[str, Any]]) -> list[Block]:
         Table(("term", "estimate", "std_error", "p_value"), lines),
         *[f"  and {more:,} more"] * bool(more),
     ]
+
+
+def _p_value(p: float) -> str:
+    return "< 1e-300" if p < 1e-300 else number(p, 2)
 
 
 def _groups(summary: Mapping[str, Any]) -> list[Block]:
@@ -125,6 +130,12 @@ def _influence(summary: Mapping[str, Any]) -> list[Block]:
         # Hard spaces keep each rule on one line.
         legend = "; ".join(rule.replace(" ", "\xa0") for rule in rules)
         parts.append(f"Rules: {legend}")
+    # By the Cauchy-Schwarz inequality, no coefficient moves by more than this many standard errors.
+    if count and "groups" not in summary and (shift := (summary["rank"] * top[0]["cooks_d"]) ** 0.5) < SLIGHT:
+        parts.append(
+            f"Even so, no one row moves a coefficient by more than {number(shift, 2)} standard errors. "
+            "In a large table, some rows pass a cut-off that shrinks with n by chance alone."
+        )
     return parts
 
 
