@@ -51,4 +51,5 @@ def _html_table(block: Table) -> str:
         return f"<tr>{''.join(parts)}</tr>"
 
     body = "\n".join(line("td", row) for row in block.rows)
-    return f'<div style="overflow-x:auto"><table><thead>{line("th", block.header)}</thead><tbody>{body}</tbody></table></div>'
+    inside = f"<thead>{line('th', block.header)}</thead><tbody>{body}</tbody>"
+    return f'<div style="overflow-x:auto"><table>{inside}</table></div>'

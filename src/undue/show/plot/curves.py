@@ -18,7 +18,7 @@ SIMULATED_IN_FULL = 1000  # with more rows, least squares residuals are close en
 
 
 class Envelope(NamedTuple):
-    """Lower and upper bounds, (2, m). Most samples cross the pointwise ones somewhere, and so look like faults."""
+    """Lower and upper bounds, (2, m). Most samples from the model cross the pointwise ones somewhere."""
 
     scores: Floats  # (m,)
     pointwise: Floats  # hold 95% of the samples at each score
@@ -38,7 +38,10 @@ def smooth(x: Floats, y: Floats) -> tuple[Floats, Floats]:
     # It stops short of the outermost rows, which it would only chase.
     ends = np.sort(x)[[trimmed := max(2, len(x) // 400), -1 - trimmed]]
     knots = np.unique(
-        np.r_[np.linspace(*ends, KNOTS // 2), np.quantile(x, np.linspace(0, 1, KNOTS // 2)).clip(*ends)]
+        np.r_[
+            np.linspace(ends[0], ends[1], KNOTS // 2),
+            np.quantile(x, np.linspace(0, 1, KNOTS // 2)).clip(*ends),
+        ]
     )
     gaps = x - knots[:, None]
     nearest = int(SPAN * len(x)) - 1
@@ -72,7 +75,7 @@ def envelope(d: Diagnostics, used: Ints) -> Envelope:
     n, rng = len(used), np.random.default_rng(SEED)
     ranks = np.arange(n)
     if n > MOST_RANKS:
-        scores = np.linspace(*normal_scores(ranks[[0, -1]], n), MOST_RANKS)
+        scores = normal_scores(ranks[-1], n) * np.linspace(-1, 1, MOST_RANKS)
         ranks = np.unique(np.rint(ndtr(scores) * (n + 0.25) - 0.625).astype(np.intp))
     if d.design.family.name == "gaussian" and d.groups is None and n <= SIMULATED_IN_FULL:
         samples = np.sort(_studentised_noise(d, used, rng), axis=1)[:, ranks]

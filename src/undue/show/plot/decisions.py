@@ -35,7 +35,7 @@ from undue.show.plot.style import (
     short,
     stroke,
 )
-from undue.show.plot.subject import label_text, one_model, require
+from undue.show.plot.subject import label_text, one_model, require, row_words
 from undue.terminal import number
 
 MOST_BARS, MOST_PAIRS = 15, 8
@@ -63,7 +63,16 @@ def vif(result: Diagnostics | Collinearity, ax: Axes | None = None) -> Axes:
         (high & (values < edge), ORANGE, "D"),
         (values > edge, ORANGE, ">"),
     ):
-        ax.scatter(drawn[chosen], places[chosen], 26, colour, marker, zorder=3, clip_on=False, gid="vif")
+        ax.scatter(
+            drawn[chosen],
+            places[chosen],
+            s=26,
+            color=colour,
+            marker=marker,
+            zorder=3,
+            clip_on=False,
+            gid="vif",
+        )
     for place, value, at in zip(places, values, drawn, strict=True):
         words, offset = (number(value), (6, 0)) if value < edge else ("aliased", (-34, 6))
         ax.annotate(
@@ -74,7 +83,7 @@ def vif(result: Diagnostics | Collinearity, ax: Axes | None = None) -> Axes:
         ax.axvline(limit, color=BLUE, linestyle=dashes, linewidth=1.1, gid="cutoff")
         key.append((stroke(BLUE, dashes, 1.1), f"{limit}: {words}"))
     if (eased := centred < 0.9 * values).any():
-        ax.scatter(centred[eased], places[eased], 60, BLUE, "|", zorder=4, gid="centred")
+        ax.scatter(centred[eased], places[eased], s=60, color=BLUE, marker="|", zorder=4, gid="centred")
         key.append((dot(BLUE, "|"), "if centred"))
     name_ticks(ax.yaxis, places, table.index)
     ax.set(xlim=(0.95, edge), ylim=(len(places) - 0.4, -0.6))
@@ -84,46 +93,47 @@ def vif(result: Diagnostics | Collinearity, ax: Axes | None = None) -> Axes:
     return finish(ax, title, f"{unit} (log scale)", "", key)
 
 
+def most_changed(coefficients: pd.DataFrame) -> pd.DataFrame:
+    """A comparison's lines: changed conclusions first, which an intercept's seldom is, then by shift."""
+    settled = (coefficients["change"] == "") | (coefficients["term"] == "Intercept")
+    return coefficients.iloc[np.lexsort((-coefficients["shift"].abs(), settled))]
+
+
 def compare(result: Diagnostics | Sensitivity, ax: Axes | None = None) -> Axes:
-    """Each coefficient's 95% interval with and without some rows: those of `undue.compare`, or the most influential."""
-    ax = canvas(ax)
-    if isinstance(result, Diagnostics):
-        result = sensitivity(result)
-    both, title = (
-        require(result, Sensitivity, "undue.compare or undue.diagnose"),
-        "Coefficients with and without",
-    )
+    """Each coefficient's 95% interval with and without the rows of a comparison, or the most influential."""
+    both = sensitivity(result) if isinstance(result, Diagnostics) else result
+    require(both, Sensitivity, "undue.compare or undue.diagnose")
+    ax, title = canvas(ax), "Coefficients with and without"
     table = both.coefficients[both.coefficients["std_error"] > 0]
     if table.empty or not both.rows:
         return nothing(ax, title, " ".join(both.findings[:1]))
     if len(table) > MOST_PAIRS:
-        title = f"The {MOST_PAIRS} coefficients that change most"
-        table = table.iloc[np.lexsort((-table["shift"].abs(), table["change"] == ""))[:MOST_PAIRS]]
+        title, table = f"The {MOST_PAIRS} that change most", most_changed(table)[:MOST_PAIRS]
     keys = table.iloc[:, : table.columns.get_loc("term")]
     estimates, errors = (table[[name, f"{name}_without"]].to_numpy().T for name in ("estimate", "std_error"))
     reach = _critical(both, keys) * errors
     # The terms have different units, so each is scaled to fill the width. Zero is what they share.
     scale = np.fmax.reduce(abs(estimates) + reach)
     places = np.arange(len(table))
-    for at, (colour, marker, shift, gid) in enumerate(
-        [(BLUE, "o", -0.14, "with"), (ORANGE, "D", 0.14, "without")]
-    ):
+    for at, (colour, marker, gid) in enumerate([(BLUE, "o", "with"), (ORANGE, "D", "without")]):
+        shift = (2 * at - 1) * (0.08 + 0.016 * len(table))
         ends = (estimates[at] + np.outer([-1, 1], reach[at])) / scale
-        ax.hlines(places + shift, *ends, colour, linewidth=1.5, gid=f"{gid} interval")
-        ax.scatter(estimates[at] / scale, places + shift, 20, colour, marker, zorder=3, gid=gid)
+        ax.hlines(places + shift, ends[0], ends[1], colour, linewidth=1.5, gid=f"{gid} interval")
+        ax.scatter(
+            estimates[at] / scale, places + shift, s=20, color=colour, marker=marker, zorder=3, gid=gid
+        )
         for place, estimate in zip(places, estimates[at], strict=True):
-            look = {"color": colour, "fontsize": SMALL, "va": "top" if at else "bottom", **PLAIN}
+            look = {"color": colour, "fontsize": SMALL, "va": "center", **PLAIN}
             words = "no estimate" if np.isnan(estimate) else number(estimate)
-            ax.text(1.01, place + shift / 4, words, transform=ax.get_yaxis_transform(), **look)
+            ax.text(1.01, place + shift, words, transform=ax.get_yaxis_transform(), **look)
     ax.axvline(0, color=GREY, linewidth=1, zorder=1)
     groups = [f"{short(label_text(tuple(key)), 12)}: " if len(key) else "" for key in keys.to_numpy()]
     name_ticks(ax.yaxis, places, map("{}{}".format, groups, table["term"]), 26)
     ax.set(xlim=(-1.05, 1.05), ylim=(len(places) - 0.4, -0.6))
     name_ticks(ax.xaxis, [-0.6, 0, 0.6], ["negative", "0", "positive"])
     ax.tick_params(length=0)
-    some = short(label_text(both.rows[0]), 22) if len(both.rows) == 1 else counted(len(both.rows), "row")
-    key = [(dot(BLUE), "all rows"), (dot(ORANGE, "D"), f"without {'row ' * some.isdigit()}{some}")]
-    return finish(ax, title, "95% interval, each term on its own scale", "", key)
+    key = [(dot(BLUE), "all rows"), (dot(ORANGE, "D"), f"without {row_words(both.rows)}")]
+    return finish(ax, title, "95% interval, each on its own scale", "", key)
 
 
 def _critical(both: Sensitivity, keys: pd.DataFrame) -> np.ndarray:
@@ -141,7 +151,7 @@ def _critical(both: Sensitivity, keys: pd.DataFrame) -> np.ndarray:
 
 
 def overturn(result: Overturn, ax: Axes | None = None) -> Axes:
-    """A coefficient and its interval as the rows that `undue.overturn` found are removed, one after another."""
+    """A coefficient and its interval as the rows that `undue.overturn` found are removed in turn."""
     ax, path = canvas(ax), require(result, Overturn, "undue.overturn").path
     x, y = path["removed"].to_numpy(float), path["estimate"].to_numpy()
     if len(path) > 1:
@@ -157,7 +167,14 @@ def overturn(result: Overturn, ax: Axes | None = None) -> Axes:
     ]
     if result.found:
         ax.scatter(
-            [len(result.rows)], [result.estimate], 34, ORANGE, "D", zorder=3, linewidths=0, gid="overturned"
+            [len(result.rows)],
+            [result.estimate],
+            s=34,
+            color=ORANGE,
+            marker="D",
+            zorder=3,
+            linewidths=0,
+            gid="overturned",
         )
         goal = {"sign": "sign flips", "significance": "not significant", "opposite": "significant, reversed"}
         key.append((dot(ORANGE, "D"), f"{goal[result.goal]} without {counted(len(result.rows), 'row')}"))

@@ -9,8 +9,8 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
-from undue.engine.arrays import Floats, Ints
-from undue.errors import InputError, counted
+from undue.engine.arrays import Floats
+from undue.errors import InputError
 from undue.model.diagnostics import Diagnostics
 from undue.show.plot.marks import Labels, dot, draw_rows, influence_key
 from undue.show.plot.residual import draw_trend
@@ -36,7 +36,7 @@ from undue.show.plot.subject import (
     largest,
     one_model,
     ranking,
-    row_names,
+    row_words,
     why_empty,
 )
 from undue.show.plot.terms import Axis, Effect, column_of, effect_of
@@ -50,7 +50,7 @@ NO_PREDICTOR = "The model has no predictor to draw along."
 def added_variable(
     d: Diagnostics, term: str | None = None, ax: Axes | None = None, *, labels: Labels = None
 ) -> Axes:
-    """The response against a predictor, each less what the other predictors explain. The slope is its coefficient."""
+    """The response against a predictor, each less what the others explain. The slope is its coefficient."""
     (d, group), ax = one_model(d), canvas(ax)
     if (j := column_of(d, term)) is None:
         return nothing(ax, "Added variable", NO_PREDICTOR)
@@ -114,11 +114,11 @@ def leave_one_out(
         look = {"linewidths": 0.7, "alpha": 0.45, "zorder": 3, "gid": "deleted"}
         ax.add_collection(LineCollection(list(curves), colors=GREY, **look), autolim=False)  # type: ignore[arg-type]
         ax.plot(*curves[0].T, color=ORANGE, linestyle=DASHED, linewidth=1.8, zorder=4, gid="without")
-        key.append((stroke(ORANGE, DASHED), f"without {_row_words(d, rows[:1])}"))
+        key.append((stroke(ORANGE, DASHED), f"without {row_words(d.index[rows[:1]])}"))
         others = "another" if len(rows) < MOST_LINES else f"another of the top {MOST_LINES}"
         key.append((stroke(GREY, "-", 0.8), f"without {others}"))
     if len(needed := np.flatnonzero(np.isinf(d.cooks_d))):
-        key.append((stroke("none"), f"no fit without {_row_words(d, needed)}"))
+        key.append((stroke("none"), f"no fit without {row_words(d.index[needed])}"))
     return finish(ax, title, effect.axis.name, unit, key)
 
 
@@ -130,7 +130,7 @@ def with_without(
     *,
     labels: Labels = None,
 ) -> Axes:
-    """The fit with all rows and `without` some, along one predictor. By default, without the most influential."""
+    """The fit along one predictor, with all rows and `without` some: by default, the most influential one."""
     rows = ranking(checked(d))[:1] if without is None else np.unique(checked(d).positions(without))
     group, ax = "", canvas(ax)
     if not len(rows):
@@ -141,7 +141,7 @@ def with_without(
             raise InputError("Each group has its own fit, so choose rows from one group.")
         rows = np.searchsorted(np.flatnonzero(d.codes == code), rows)
         d, group = group_of(d, code)
-    title = f"With and without {_row_words(d, rows)}{group}"
+    title = f"With and without {row_words(d.index[rows])}{group}"
     if (effect := effect_of(d, term)) is None:
         return nothing(ax, title, NO_PREDICTOR)
     view, coef, left_out = _slice(d, effect), d.engine.estimates.coef, np.zeros(len(d), bool)
@@ -252,10 +252,3 @@ def _combined(x: Floats, coef: Floats) -> Floats:
 def _linked(d: Diagnostics) -> str:
     link, response = d.design.family.link.name, short(d.design.response)
     return response if link == "identity" else f"{link}({response})"
-
-
-def _row_words(d: Diagnostics, rows: Ints) -> str:
-    if len(rows) > 1:
-        return counted(len(rows), "row")
-    (name,) = row_names(d, rows)
-    return f"row {name}" if name.isdigit() else short(name, 24)

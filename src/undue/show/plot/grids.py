@@ -47,7 +47,7 @@ def each_term(
     terms: Sequence[str] | None = None,
     figure: Figure | None = None,
 ) -> Figure:
-    """One of the plots that take a term, for each of `terms`: by default, the nine that single rows move most."""
+    """One of the plots that take a term, for each of `terms`: by default, the nine most swayed."""
     if terms is None:
         model = one_model(d)[0]
         per_coefficient = plot in (index.dfbetas, effects.added_variable)

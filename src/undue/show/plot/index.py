@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -27,7 +27,7 @@ from undue.show.plot.style import (
     short,
     stroke,
 )
-from undue.show.plot.subject import checked, cutoff_text, largest, limit_range, why_empty
+from undue.show.plot.subject import SIGNS, checked, cutoff_text, largest, limit_range, why_empty
 
 NAMED = 5
 WITH_STEMS = 150
@@ -66,13 +66,18 @@ def dfbetas(
         pulls = values[:, list(columns).index(term)]
         flagged = exceeds(abs(pulls), d.per_row(d.limits["dfbetas"]))
         return _index(d, ax, "dfbetas", pulls, f"DFBETAS of {short(term)}", unit, labels, flagged)
-    up, down = np.fmax.reduce(values, axis=1), np.fmin.reduce(values, axis=1)
 
     def which(row: int) -> str:
-        return f" ({short(columns[np.nanargmax(abs(values[row]))], 14)})"
+        return f" ({short(columns[int(np.nanargmax(abs(values[row])))], 14)})"
 
-    pulls = np.where(up >= -down, up, down)
+    pulls = largest_pull(values)
     return _index(d, ax, "dfbetas", pulls, "DFBETAS: each row's largest", unit, labels, suffix=which)
+
+
+def largest_pull(dfbetas: Floats) -> Floats:
+    """Each row's DFBETAS that is furthest from 0, with its sign."""
+    up, down = np.fmax.reduce(dfbetas, axis=1), np.fmin.reduce(dfbetas, axis=1)
+    return np.asarray(np.where(up >= -down, up, down))
 
 
 def _index(
@@ -114,9 +119,8 @@ def _index(
         alpha=0.55,
     )
     ax.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True))
-    two_sided = measure not in ("cooks_d", "hat")
     ax.axhline(centre, color=FAINT, linewidth=1, zorder=1)
-    key = draw_cutoff(ax, d, measure, centre, (-1, 1) if two_sided else (1,))
+    key = draw_cutoff(ax, d, measure)
     if len(past):
         share = (
             f"{len(past):,} of {known:,}"
@@ -124,29 +128,25 @@ def _index(
             else f"top {len(marked)} of the {len(past):,}"
         )
         key.append((dot(ORANGE, "D"), f"{share} past it"))
-    if unseen := np.count_nonzero(np.isnan(values) & ~np.isnan(d.hat)):
+    if unseen := int(np.sum(np.isnan(values) & ~np.isnan(d.hat))):
         key.append((stroke("none"), f"{counted(unseen, 'row')} with no value"))
     return finish(ax, title, across, unit, key)
 
 
-def draw_cutoff(
-    ax: Axes, d: Diagnostics, measure: str, centre: float, sides: Sequence[int], upright: bool = False
-) -> list[tuple[Artist, str]]:
+def draw_cutoff(ax: Axes, d: Diagnostics, measure: str, upright: bool = False) -> list[tuple[Artist, str]]:
     """A line on each side, or a band where groups differ in their cut-offs. Returns its key."""
     if (limits := limit_range(d, measure)) is None:
         return []
     line, band = (ax.axvline, ax.axvspan) if upright else (ax.axhline, ax.axhspan)
-    for side in sides:
-        places = sorted({centre + side * limit for limit in limits})
+    for side in (-1, 1) if measure in SIGNS else (1,):
+        places = sorted({(measure == "covratio") + side * limit for limit in limits})
         if measure == "covratio" and places[-1] < 0:
             continue
         for place in places:
             line(place, color=BLUE, linestyle=DASHED, linewidth=1.1, zorder=3, gid="cutoff")
         if len(places) > 1:
             band(places[0], places[1], color=BLUE, alpha=0.08, linewidth=0)
-    sign = "" if len(sides) == 1 else "1 ± " if centre else "±"
-    rule, _, value = cutoff_text(d, measure).partition(" = ")
-    return [(stroke(BLUE, DASHED, 1.1), f"cut-off {sign}{rule}{f' = {sign}{value}' if value else ''}")]
+    return [(stroke(BLUE, DASHED, 1.1), f"cut-off {cutoff_text(d, measure)}")]
 
 
 def _places(d: Diagnostics) -> tuple[Floats, str]:

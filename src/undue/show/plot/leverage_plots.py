@@ -25,7 +25,7 @@ from undue.show.plot.style import (
 )
 from undue.show.plot.subject import (
     checked,
-    cutoff_text,
+    cutoff_name,
     influential,
     largest,
     limit_range,
@@ -79,7 +79,7 @@ def _contours(ax: Axes, d: Diagnostics) -> list[tuple[Artist, str]]:
     contour(1, "-", "1")
     limits = limit_range(d, "cooks_d")
     if not key and limits and limits[0] == limits[1]:
-        contour(limits[0], DOTTED, cutoff_text(d, "cooks_d").partition(" = ")[0])
+        contour(limits[0], DOTTED, cutoff_name(d, "cooks_d"))
     return key
 
 
@@ -99,15 +99,12 @@ def influence(d: Diagnostics, ax: Axes | None = None, *, labels: Labels = None) 
     named += [row for row in largest(d.hat, 1) if d.flags["hat"][row] and row not in named]
     draw_rows(ax, d, d.hat, values, size, np.array(named, np.intp), labels, areas=areas)
     ax.margins(0.09, 0.13)
-    key = [
-        (line, f"leverage {cutoff_text(d, 'hat').partition(' = ')[0]}")
-        for line, _ in draw_cutoff(ax, d, "hat", 0, [1], True)
-    ]
+    key = [(line, f"leverage {cutoff_name(d, 'hat')}") for line, _ in draw_cutoff(ax, d, "hat", upright=True)]
     limits = limit_range(d, "student_resid")
     if limits and d.rules["student_resid"].cutoff != RAW_RESIDUAL:
         for sign in 1, -1:
             ax.axhline(sign * limits[0], color=GREY, linestyle=DOTTED, linewidth=1.1, zorder=3, gid="cutoff")
-        key.append((stroke(GREY, DOTTED, 1.1), f"±{cutoff_text(d, 'student_resid').partition(' = ')[0]}"))
+        key.append((stroke(GREY, DOTTED, 1.1), f"±{cutoff_name(d, 'student_resid')}"))
     key += [(dot(ORANGE), text) for _, text in influence_key(d)]
     return finish(ax, title, HAT, "studentised residual", key)
 
@@ -128,5 +125,5 @@ def exact_vs_onestep(d: Diagnostics, ax: Axes | None = None, *, labels: Labels =
     ends = [np.nanmin(x), greatest]
     ax.plot(ends, ends, color=GREY, linewidth=1, zorder=1)
     draw_rows(ax, d, x, y, y, influential(d, 4), labels)
-    key = [(stroke(GREY, "-", 1), "equal"), *draw_cutoff(ax, d, "cooks_d", 0, [1])]
+    key = [(stroke(GREY, "-", 1), "equal"), *draw_cutoff(ax, d, "cooks_d")]
     return finish(ax, title, "one-step approximation (log scale)", "exact (log scale)", key)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from numbers import Integral
 from typing import Any
 
@@ -16,7 +16,7 @@ from undue.errors import InputError
 from undue.model.diagnostics import Diagnostics
 from undue.show.plot.names import Names, Spot
 from undue.show.plot.style import GREY, ORANGE, short
-from undue.show.plot.subject import cutoff_text, influential, largest, ranking, row_names
+from undue.show.plot.subject import cutoff_name, influential, largest, ranking, row_names
 from undue.terminal import number
 
 Labels = int | Iterable[Any] | None
@@ -35,7 +35,7 @@ def dot(colour: str, marker: str = "o") -> Line2D:
 
 
 def influence_key(d: Diagnostics) -> list[tuple[Artist, str]]:
-    count, rule = len(influential(d, MOST_MARKED + 1)), cutoff_text(d, "cooks_d").partition(" = ")[0]
+    count, rule = len(influential(d, MOST_MARKED + 1)), cutoff_name(d, "cooks_d")
     words = f"Cook's D > {rule}" if count <= MOST_MARKED else f"top {MOST_MARKED} by Cook's D"
     return [(dot(ORANGE, "D"), words)] if count else []
 
@@ -151,6 +151,6 @@ def _thinned(ax: Axes, x: Floats, y: Floats, chosen: Bools, keep: Ints) -> list[
     return [(rows[kept[shade == at]], SHADES[at]) for at in np.unique(shade)]
 
 
-def spots_of(ax: Axes, x: Sequence[float], y: Sequence[float], *texts: Iterable[str]) -> list[Spot]:
+def spots_of(ax: Axes, x: Iterable[float], y: Iterable[float], *texts: Iterable[str]) -> list[Spot]:
     """`texts` are the names and, if there are any, the details."""
     return [Spot(at, up, ax.transData, *words) for at, up, *words in zip(x, y, *texts, strict=True)]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
@@ -69,7 +70,7 @@ def needs_root_scale(s: Screening, units: Ints) -> Bools:
 
 
 def series(s: Screening, unit: Hashable | None = None, ax: Axes | None = None) -> Axes:
-    """A unit's reports, with the expected range and the flags. By default, the unit with the most suspect report."""
+    """A unit's reports, expected range and flags. By default, the unit with the most suspect report."""
     grids, panel = screened(s).grids, s.panel
     at = int(np.nan_to_num(grids["suspicion"]).max(axis=1).argmax()) if unit is None else _place(s, unit)
     ax, title, cases = canvas(ax, (7.6, 3.7)), short(panel.units[at], 50), panel.cases[at]
@@ -83,7 +84,7 @@ def series(s: Screening, unit: Hashable | None = None, ax: Axes | None = None) -
     ax.fill_between(edges, low.repeat(2), high.repeat(2), color=SKY, alpha=0.3, linewidth=0, gid="band")
     ax.plot(time, expected, color=BLUE, linewidth=1, gid="expected")
     ax.plot(time, cases, color=GREY, linewidth=0.7, marker="o", markersize=2.6, gid="reported")
-    ring = {
+    ring: dict[str, Any] = {
         "marker": "o",
         "markersize": 8.5,
         "fillstyle": "none",
@@ -92,7 +93,9 @@ def series(s: Screening, unit: Hashable | None = None, ax: Axes | None = None) -
     }
     ring["color"] = ax.xaxis.label.get_color()
     ax.plot(time[influential], cases[influential], gid="influential", **ring)
-    ax.scatter(time[suspect], cases[suspect], 24, ORANGE, "D", linewidths=0, zorder=3, gid="suspect")
+    ax.scatter(
+        time[suspect], cases[suspect], s=24, color=ORANGE, marker="D", linewidths=0, zorder=3, gid="suspect"
+    )
     marked = largest(np.where(suspect | influential, grids["suspicion"][at], np.nan), len(time))
     details = [f"reported {cases[t]:,.0f}, expected {number(expected[t], 2)}" for t in marked]
     spots = spots_of(ax, marked, cases[marked], labels[marked], details)
@@ -109,7 +112,7 @@ def series(s: Screening, unit: Hashable | None = None, ax: Axes | None = None) -
         (stroke(BLUE), "expected"),
         (Patch(color=SKY, alpha=0.3, linewidth=0), "expected range"),
         (dot(ORANGE, "D"), "suspect"),
-        (Line2D([], [], **ring), "influential"),  # type: ignore[arg-type]
+        (Line2D([], [], **ring), "influential"),
     ]
     return finish_panel(s, ax, title, "", "cases (square-root scale)" if root else "cases", key)
 
@@ -117,7 +120,10 @@ def series(s: Screening, unit: Hashable | None = None, ax: Axes | None = None) -
 def heatmap(
     s: Screening, measure: str = "suspicion", ax: Axes | None = None, *, units: int | Iterable[Hashable] = 30
 ) -> Axes:
-    """Units by periods, coloured by "suspicion", "influence" or "cases". `units`: the worst so many, or a list."""
+    """Units by periods, coloured by "suspicion", "influence" or "cases".
+
+    `units` is a list of names, or how many of those with the most flags to draw.
+    """
     if measure not in HEAT_MEASURES:
         raise unknown("measure", measure, HEAT_MEASURES)
     panel = screened(s).panel
@@ -138,7 +144,7 @@ def heatmap(
     bar = ax.figure.colorbar(image, ax=ax, fraction=0.035, pad=0.02, aspect=25, format=FuncFormatter(tick))
     bar.set_label(legend, fontsize=SMALL, **PLAIN)
     bar.ax.tick_params(labelsize=SMALL, length=0)
-    bar.outline.set_visible(False)  # type: ignore[operator]
+    bar.outline.set_visible(False)
     if measure == "suspicion":
         bar.set_ticks(
             [-FULL_COLOUR, 0, FULL_COLOUR], labels=["too low", "as expected", "too high"], rotation=90
@@ -230,7 +236,7 @@ def unit_map(s: Screening, ax: Axes | None = None) -> Axes:
     points.set_rasterized(len(units) > 2000)
     details = [f"{suspects[at]:,} of {counted(reports[at], 'report')} suspect" for at in units[:1000]]
     spots = spots_of(ax, x[:1000], y[:1000], map(str, panel.units[units[:1000]]), details)
-    Names(ax, spots, spots[: min(np.count_nonzero(count), 4)], np.column_stack([x, y]))
+    Names(ax, spots, spots[: int(np.sum(count[:4] > 0))], np.column_stack([x, y]))
     ax.set_aspect(1 / max(np.cos(np.radians(np.mean(panel.lat[placed]))), 0.2), adjustable="datalim")
     steps = sorted({0, (most + 1) // 2, most})
     key = [

@@ -91,7 +91,16 @@ def thresholds(s: Screening, ax: Axes | None = None) -> Axes:
     ax.axhline(kept, color=GREY, linestyle=DASHED, linewidth=1.1, gid="baseline")
     ax.plot(x, error, color=BLUE, linewidth=1.6, gid="curve")
     best = table[table["chosen"]].iloc[0]
-    ax.scatter([best["percentile"]], [best["mae"]], 34, ORANGE, "D", zorder=3, linewidths=0, gid="chosen")
+    ax.scatter(
+        [best["percentile"]],
+        [best["mae"]],
+        s=34,
+        color=ORANGE,
+        marker="D",
+        zorder=3,
+        linewidths=0,
+        gid="chosen",
+    )
     choice = "keep all" if best["percentile"] == 100 else f"{best['percentile']:.1f} ({best['change']:+.1%})"
     key = [
         (stroke(GREY, DASHED, 1.1), "all kept"),

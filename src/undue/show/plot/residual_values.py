@@ -23,7 +23,7 @@ class Residuals(NamedTuple):
 def normal_residuals(d: Diagnostics) -> Residuals:
     family = d.design.family
     if family.name == "gaussian":
-        # Studentised residuals have tails that depend on the size of the model, so groups cannot share an axis.
+        # The tails of studentised residuals depend on the model's size, so groups could not share an axis.
         if d.groups is None:
             return Residuals(d.student_resid, "studentised residual")
         return Residuals(d.std_resid, "standardised residual")

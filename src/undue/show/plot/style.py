@@ -17,7 +17,7 @@ from matplotlib.ticker import FixedLocator, FuncFormatter, LogLocator, MaxNLocat
 
 from undue.terminal import printable
 
-# Okabe and Ito's colours, which stay apart in each kind of colour blindness. Shape or dashes repeat each meaning.
+# Okabe and Ito's colours stay apart in each kind of colour blindness. Shapes or dashes repeat their meaning.
 BLUE, ORANGE, SKY, GREEN = "#0072b2", "#d55e00", "#56b4e9", "#009e73"
 GREY, FAINT = "#77828c", "#77828c30"
 DASHED, DOTTED = (0, (4, 2.5)), (0, (1, 2))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import wraps
 from typing import TypeVar
 from weakref import WeakKeyDictionary
@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from undue.engine.arrays import Floats, Ints
-from undue.errors import InputError
+from undue.errors import InputError, counted
 from undue.model.cutoffs import RAW_RESIDUAL
 from undue.model.diagnostics import Diagnostics
 from undue.show.plot.style import short
@@ -21,6 +21,7 @@ Rows = Hashable | Iterable[Hashable]
 
 SEED = 7_352_914  # not one that simulated data is likely to share
 TOP = 1000  # rows that no thinning removes
+SIGNS = {"covratio": "1 ± ", "student_resid": "±", "dffits": "±", "dfbetas": "±"}  # of two-sided cut-offs
 
 
 def require(result: object, kind: type[T], source: str) -> T:
@@ -34,7 +35,7 @@ def checked(d: object) -> Diagnostics:
 
 
 def once_per_result(compute: Callable[[Diagnostics], T]) -> Callable[[Diagnostics], T]:
-    """Several plots share this work. What is kept must not refer to the result, or it would never be freed."""
+    """Several plots share this work. What is kept must not refer to the result, which could not be freed."""
     kept: WeakKeyDictionary[Diagnostics, T] = WeakKeyDictionary()
 
     @wraps(compute)
@@ -80,6 +81,14 @@ def label_text(label: object) -> str:
     return str(label).removesuffix(" 00:00:00")
 
 
+def row_words(labels: Sequence[object]) -> str:
+    """'row 4', 'Knock Hill' or '3 rows'."""
+    if len(labels) != 1:
+        return counted(len(labels), "row")
+    name = label_text(labels[0])
+    return f"row {name}" if name.isdigit() else short(name)
+
+
 def limit_range(d: Diagnostics, measure: str) -> tuple[float, float] | None:
     """The least and greatest cut-off over the models that were fitted, if the measure has a rule."""
     if measure not in d.rules:
@@ -89,18 +98,23 @@ def limit_range(d: Diagnostics, measure: str) -> tuple[float, float] | None:
     return (float(limits.min()), float(limits.max())) if len(limits) else None
 
 
-def cutoff_text(d: Diagnostics, measure: str) -> str:
-    """Such as '4/n = 0.114'."""
-    cutoff, limits = d.rules[measure].cutoff, limit_range(d, measure)
+def cutoff_name(d: Diagnostics, measure: str) -> str:
+    """Such as '4/n'."""
+    cutoff = d.rules[measure].cutoff
     if cutoff == RAW_RESIDUAL:
         return "2 SD of the raw residuals"
-    if not isinstance(cutoff, str):
-        return f"{cutoff:g}"
-    formula = cutoff.replace("sqrt", "\N{SQUARE ROOT}").replace("(n)", "n")
-    if limits is None:
-        return formula
-    low, high = map(number, limits)
-    return f"{formula} = {low}" if low == high else f"{formula} = {low} to {high}"
+    return (
+        cutoff.replace("sqrt(n)", "sqrtn").replace("sqrt", "√") if isinstance(cutoff, str) else f"{cutoff:g}"
+    )
+
+
+def cutoff_text(d: Diagnostics, measure: str) -> str:
+    """Such as '4/n = 0.114', or '±2/√n = ±0.338'."""
+    sign, cutoff, limits = SIGNS.get(measure, ""), d.rules[measure].cutoff, limit_range(d, measure)
+    name = sign + cutoff_name(d, measure)
+    if limits is None or not isinstance(cutoff, str) or cutoff == RAW_RESIDUAL:
+        return name
+    return f"{name} = {sign}{' to '.join(dict.fromkeys(map(number, limits)))}"
 
 
 def one_model(d: Diagnostics) -> tuple[Diagnostics, str]:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from undue.analysis.geometry import constant_columns
 from undue.engine.arrays import Floats
 from undue.errors import InputError, unknown
 from undue.files.tables import find_column
@@ -49,15 +50,8 @@ class Effect(NamedTuple):
 @once_per_result
 def by_sway(d: Diagnostics) -> list[int]:
     """The estimated coefficients but the intercept, from the one that a single row moves most."""
-    x, estimated = d.design.x, np.isfinite(d.engine.estimates.coef).any(axis=0)
-    used = np.flatnonzero(~np.isnan(d.hat))
-    sample = x[used[:: len(used) // 1000 + 1]]
-    constant = (
-        [j for j in np.flatnonzero((sample == sample[:1]).all(axis=0)) if not np.ptp(x[used, j])]
-        if len(used)
-        else []
-    )
-    estimated[constant] = False
+    estimated = np.array(np.isfinite(d.engine.estimates.coef).any(axis=0))
+    estimated[constant_columns(d.design.x, ~np.isnan(d.hat))] = False
     sway = np.fmax.reduce(abs(d.dfbetas[ranking(d)]), axis=0, initial=0)
     return [j for j in np.argsort(-sway, kind="stable").tolist() if estimated[j]]
 
@@ -91,7 +85,7 @@ def effect_of(d: Diagnostics, name: str | None) -> Effect | None:
         term = next((term for term, columns in terms.items() if column in columns), None)
     else:
         column = terms[term][0]
-    if term in design.factors:
+    if term is not None and term in design.factors:
         return Effect(list(terms[term]), _axis(design.factors[term], term))
     if term is not None and len(reads.get(term, ())) == 1 and design.data is not None:
         columns = [j for other in terms if reads[other] == reads[term] for j in terms[other]]

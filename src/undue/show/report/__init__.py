@@ -27,12 +27,13 @@ def report(
     """
     if not isinstance(result, Diagnostics | Screening):
         raise InputError(
-            f"A report needs the result of undue.diagnose or undue.screen, and was given a {type(result).__name__}."
+            f"A report needs the result of undue.diagnose or undue.screen, "
+            f"and was given a {type(result).__name__}."
         )
     further = [include] if isinstance(include, Finding) else list(include)
     if not all(isinstance(found, Finding) and isinstance(result, Diagnostics) for found in further):
         raise InputError(
-            "`include` takes the results of compare, overturn, groups, masking, explain or collinearity, for a regression."
+            "`include` takes follow-up analyses of a regression, such as the result of undue.compare."
         )
     target = Path(path).expanduser()
     # Which also keeps a slip of the hand from replacing a table of data.

@@ -2,95 +2,78 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
+
+from matplotlib.axes import Axes
 
 from undue.analysis.collinearity import Collinearity
 from undue.analysis.overturn import Overturn
 from undue.analysis.result import Finding
 from undue.analysis.sensitivity import Sensitivity
 from undue.model.diagnostics import Diagnostics
-from undue.show.plot import decisions, effects, index, leverage_plots, residual
+from undue.show.plot.decisions import compare, overturn, vif
+from undue.show.plot.effects import added_variable, component_residual, leave_one_out
+from undue.show.plot.index import cooks, dfbetas
+from undue.show.plot.leverage_plots import exact_vs_onestep, residuals_leverage
+from undue.show.plot.residual import qq, residuals, scale_location
 from undue.show.plot.subject import one_model, ranking
 from undue.show.plot.terms import distinct_effects
 from undue.show.report.parts import Picture, picture
 
+Plot = Callable[..., Axes]
 
-def comparison_pictures(d: Diagnostics, both: Sensitivity) -> Iterator[Picture]:
-    yield from picture(
-        partial(decisions.compare, both),
-        "A conclusion changes where one interval crosses 0 and the other does not, or they lie on opposite sides.",
-    )
-    yield from picture(
-        partial(effects.leave_one_out, d),
-        "Each line is the fit without one row, along the predictor that single rows sway most. "
-        "A line that leaves the bundle belongs to a row that steers the fit.",
-    )
+READINGS: dict[Plot, str] = {
+    compare: "A conclusion changes where one interval crosses 0 and the other does not, "
+    "or where they lie on opposite sides.",
+    leave_one_out: "Each line is the fit without one row, along the predictor that single rows sway most. "
+    "A line that leaves the bundle belongs to a row that steers the fit.",
+    cooks: "How far deleting each row moves the whole fit. "
+    "A row far above the rest matters more than one just past the line.",
+    residuals_leverage: "Influence takes both a large residual (up or down) and unusual predictors "
+    "(to the right). Any curve joins points of equal Cook's distance.",
+    residuals: "The points should form a level band about 0. "
+    "A curved trend suggests a missing term or a transform.",
+    scale_location: "The points should centre on the dotted line throughout. If they rise or fall, "
+    "the model has the spread wrong, and so its standard errors.",
+    qq: "If the model is right, most points lie in the dark band and, 19 times in 20, all lie in the "
+    "light one. A run of points outside suggests another distribution; a lone one, an outlier.",
+    dfbetas: "The furthest that each row pulls any coefficient, in standard errors, "
+    "with that coefficient in brackets.",
+    added_variable: "What this predictor adds to the others. "
+    "The slope is its coefficient, and points far to the left or right set it.",
+    component_residual: "The points should scatter about the fit. "
+    "A trend that bends away suggests another shape for this predictor.",
+    exact_vs_onestep: "The usual formula for Cook's distance in such a model is an approximation. "
+    "It understates the rows above the diagonal.",
+    vif: "How many times its overlap with the other predictors multiplies each term's variance. "
+    "Past 5 or 10, their separate effects are hard to tell apart.",
+    overturn: "The coefficient as the rows that move it most are removed, one after another. "
+    "The fewer it takes, the more fragile the finding.",
+}
+
+
+def _drawn(plot: Plot, result: object) -> list[Picture]:
+    return picture(partial(plot, result), READINGS[plot])
+
+
+def comparison_pictures(d: Diagnostics, both: Sensitivity) -> list[Picture]:
+    return _drawn(compare, both) + _drawn(leave_one_out, d)
 
 
 def model_pictures(d: Diagnostics, overlap: Collinearity | None) -> Iterator[Picture]:
-    if not len(ranking(d)):
-        return
-    plots = [
-        (
-            index.cooks,
-            "How far deleting each row moves the whole fit. A row far above the rest matters more than one just past the line.",
-        ),
-        (
-            leverage_plots.residuals_leverage,
-            "Influence takes both a large residual (up or down) and unusual predictors (to the right). "
-            "Each curve joins points of equal Cook's distance.",
-        ),
-        (
-            residual.residuals,
-            "The points should form a level band about 0. A curved trend suggests a missing term or a transform.",
-        ),
-        (
-            residual.scale_location,
-            "The trend should stay near the dotted line. If it rises or falls, the model has the spread wrong, and so its standard errors.",
-        ),
-        (
-            residual.qq,
-            "If the model is right, most points lie in the dark band and, 19 times in 20, all lie in the light one. "
-            "A run of points outside means another distribution; a lone one, an outlier.",
-        ),
-        (
-            index.dfbetas,
-            "The furthest that each row pulls any coefficient, in standard errors, with that coefficient in brackets.",
-        ),
-    ]
-    if len(distinct_effects(one_model(d)[0], 2)) > 1:
-        plots += [
-            (
-                effects.added_variable,
-                "What this predictor adds to the others. The slope is its coefficient, and points far to the left or right set it.",
-            ),
-            (
-                effects.component_residual,
-                "The points should scatter about the fit. A trend that bends away suggests another shape for this predictor.",
-            ),
-        ]
-    if not d.design.family.linear:
-        plots.append(
-            (
-                leverage_plots.exact_vs_onestep,
-                "The usual formula for Cook's distance in such a model is an approximation. It understates the rows above the line.",
-            )
-        )
-    for plot, reading in plots:
-        yield from picture(partial(plot, d), reading)
+    plots: list[Plot] = []
+    if len(ranking(d)):
+        plots += [cooks, residuals_leverage, residuals, scale_location, qq, dfbetas]
+        if len(distinct_effects(one_model(d)[0], 2)) > 1:
+            plots += [added_variable, component_residual]
+        if not d.design.family.linear:
+            plots.append(exact_vs_onestep)
+    for plot in plots:
+        yield from _drawn(plot, d)
     if overlap is not None and len(overlap.table) > 1:
-        yield from picture(
-            partial(decisions.vif, overlap),
-            "How many times overlap with the other predictors multiplies each term's variance. "
-            "Past 5 or 10, their separate effects are hard to tell apart.",
-        )
+        yield from _drawn(vif, overlap)
 
 
 def finding_pictures(found: Finding) -> list[Picture]:
-    if isinstance(found, Overturn):
-        return picture(
-            partial(decisions.overturn, found),
-            "The coefficient as the rows that move it most are removed, one after another. The fewer it takes, the more fragile the finding.",
-        )
-    return []
+    return _drawn(overturn, found) if isinstance(found, Overturn) else []

@@ -9,13 +9,14 @@ import threading
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import matplotlib.style
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_svg import FigureCanvasSVG
+from matplotlib.figure import Figure
 
 from undue import __version__
 from undue.display import as_html
@@ -24,7 +25,17 @@ from undue.show.plot.names import Names
 from undue.terminal import number, printable
 
 _DRAWING = threading.Lock()  # matplotlib's settings are global, and the SVG writer has no others
-_CROWD_DPI = 170  # of the points that are too many to be drawn one by one
+_SETTINGS = {
+    "svg.fonttype": "none",
+    "figure.dpi": 170,  # of the points that are too many to be drawn one by one
+    "figure.frameon": False,
+    **dict.fromkeys(("text.color", "axes.labelcolor", "xtick.labelcolor", "ytick.labelcolor"), "#1c2530"),
+}
+_SVG = Markup('<svg viewBox="0 0 {:g} {:g}" role="img" aria-label="{}">{}{}</svg>')
+_SPOT = Markup(
+    '<circle class="spot" cx="{:.1f}" cy="{:.1f}" r="{:.0f}" data-name="{name}">'
+    "<title>{name}\n{}</title></circle>"
+)
 _DROPPED = re.compile(r'(?<=<g) id="[^"]*"|<style.*?</style>|(?<=>)\s+(?=<)', re.DOTALL)
 
 
@@ -36,49 +47,32 @@ class Picture(NamedTuple):
 
 def picture(draw: Callable[[], Axes], reading: str, wide: bool = False) -> list[Picture]:
     """The plot as SVG with its marked points named, or nothing if it had nothing to draw."""
-    settings = {"svg.fonttype": "none", "svg.hashsalt": reading, "figure.dpi": 72, "text.color": "#1c2530"}
+    # The salt keeps each plot's ids apart from the others', and the same from run to run.
+    settings = {**_SETTINGS, "svg.hashsalt": reading}
     with _DRAWING, matplotlib.style.context(["default", settings]), warnings.catch_warnings():
-        warnings.filterwarnings(
-            "ignore", "Glyph .* missing|Matplotlib currently does not support"
-        )  # the browser sets the text
-        ax = draw()
+        # The browser sets the text, and has the glyphs that matplotlib's font lacks.
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        ax, text = draw(), io.StringIO()
         if not ax.axison:
             return []
-        figure, text = ax.get_figure(root=True), io.StringIO()
-        assert figure is not None
-        FigureCanvasSVG(figure)
-        figure.savefig(
-            text,
-            format="svg",
-            transparent=True,
-            dpi=_CROWD_DPI,
-            metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")),
-        )
+        ax.patch.set_visible(False)
+        metadata = dict.fromkeys(("Date", "Creator", "Format", "Type"))
+        FigureCanvasSVG(cast(Figure, ax.figure)).print_svg(text, metadata=metadata)
     drawing = text.getvalue()
-    body = _DROPPED.sub("", drawing[drawing.index(">", drawing.index("<svg")) + 1 : drawing.rindex("</svg>")])
-    width, height = figure.bbox.size
-    opening = Markup('<svg viewBox="0 0 {:g} {:g}" role="img" aria-label="{}">').format(
-        width, height, ax.get_title("left")
-    )
-    return [
-        Picture(
-            opening + Markup(body) + Markup().join(_hover_targets(ax, height)) + Markup("</svg>"),
-            reading,
-            wide,
-        )
-    ]
+    body = drawing[drawing.index(">", drawing.index("<svg")) + 1 : drawing.rindex("</svg>")]
+    width, height = ax.figure.bbox.size
+    targets = Markup().join(_hover_targets(ax, height))
+    svg = _SVG.format(width, height, ax.get_title("left"), Markup(_DROPPED.sub("", body)), targets)
+    return [Picture(svg, reading, wide)]
 
 
 def _hover_targets(ax: Axes, height: float) -> Iterable[Markup]:
-    circle = Markup(
-        '<circle class="spot" cx="{:.1f}" cy="{:.1f}" r="{:.0f}" data-name="{}"><title>{}\n{}</title></circle>'
-    )
     for names in ax.artists:
         # The first spots matter most, so they go on top.
         for spot in reversed(names.spots if isinstance(names, Names) else ()):
             x, y = spot.transform.transform((spot.x, spot.y))
             name = printable(spot.name)
-            yield circle.format(x, height - y, 5 + spot.radius, name, name, spot.detail)
+            yield _SPOT.format(x, height - y, 5 + spot.radius, spot.detail, name=name)
 
 
 class Cell(NamedTuple):
@@ -87,9 +81,9 @@ class Cell(NamedTuple):
     marked: bool = False
 
 
-def figure_cell(value: float, marked: bool = False, text: str | None = None) -> Cell:
+def figure_cell(value: float, text: str, marked: bool = False) -> Cell:
     order = "NaN" if math.isnan(value) else f"{value:.10g}".replace("inf", "Infinity")
-    return Cell(number(value) if text is None else text, order, bool(marked))
+    return Cell(text, order, bool(marked))
 
 
 class Column(NamedTuple):
@@ -97,6 +91,7 @@ class Column(NamedTuple):
     cells: Sequence[Cell]
     meaning: str = ""
     role: str = ""  # a class for the style sheet and the script
+    cutoff: str = ""
 
     @property
     def numeric(self) -> bool:
@@ -114,7 +109,7 @@ def figures(
     form: Callable[[float], str] = number,
     role: str = "",
 ) -> Column:
-    return Column(name, [figure_cell(value, text=form(value)) for value in values], meaning, role)
+    return Column(name, [figure_cell(value, form(value)) for value in values], meaning, role)
 
 
 @cache

@@ -47,14 +47,11 @@ def screen_page(s: Screening) -> str:
 
 def _headline(summary: dict[str, Any], review: pd.DataFrame) -> str:
     since, count = summary["settings"]["since"], len(review)
-    if since is not None:
-        return f"{counted(count, 'report') if count else 'No report'} from {since} on {'look' if count > 1 else 'looks'} suspect"
-    reports = counted(summary["suspicion"]["reports"], "report")
-    return (
-        f"{count:,} of {reports} {'looks' if count == 1 else 'look'} suspect"
-        if count
-        else f"None of {reports} looks suspect"
-    )
+    if since is None:
+        some = f"{f'{count:,}' if count else 'None'} of {counted(summary['suspicion']['reports'], 'report')}"
+    else:
+        some = f"{counted(count, 'report') if count else 'No report'} from {since} on"
+    return f"{some} {'look' if count > 1 else 'looks'} suspect"
 
 
 def _findings(summary: dict[str, Any], review: pd.DataFrame) -> Iterator[str]:
@@ -66,9 +63,10 @@ def _findings(summary: dict[str, Any], review: pd.DataFrame) -> Iterator[str]:
             f"where about {number(worst['expected'], 2)} were expected."
         )
         yield (
-            f"In all, {high:,} {'is' if high == 1 else 'are'} higher than expected and {len(review) - high:,} lower, "
-            f"in {counted(review['unit'].nunique(), 'unit')}. About {found['false_alarm_rate']:.0%} of correct "
-            "reports are flagged by chance, and a high count may be a real outbreak, so check before you change any."
+            f"In all, {high:,} {'is' if high == 1 else 'are'} higher than expected and "
+            f"{len(review) - high:,} lower, in {counted(review['unit'].nunique(), 'unit')}. "
+            f"About {found['false_alarm_rate']:.0%} of correct reports are flagged by chance, "
+            "and a high count may be a real outbreak, so check before you change any."
         )
     if summary["n"]:
         yield f"For forecasting: {forecast_finding(summary)}"
@@ -120,7 +118,8 @@ def _pictures(s: Screening) -> Iterator[Picture]:
     )
     yield from picture(
         lambda: seasons(s),
-        "Months in which single reports steer the models most. A peak marks a time of year that they describe badly.",
+        "Months in which single reports steer the models most. "
+        "A peak marks a time of year that they describe badly.",
     )
     yield from picture(
         lambda: thresholds(s),
@@ -129,7 +128,8 @@ def _pictures(s: Screening) -> Iterator[Picture]:
     )
     yield from picture(
         lambda: unit_map(s),
-        "Larger, darker points have more suspect reports. A cluster suggests a shared cause, such as one supply route.",
+        "Larger, darker points have more suspect reports. "
+        "A cluster suggests a shared cause, such as one supply route.",
     )
 
 
@@ -137,7 +137,7 @@ def _settings(s: Screening, summary: dict[str, Any]) -> dict[str, str]:
     settings, bounds, moran = s.settings, summary["bounds"], s.morans_i
     neighbours = {source: count for source, count in summary["suspicion"]["neighbours"].items() if count}
     described = {
-        "Model": f"Negative binomial with a log link, {'one for all units' if settings.pooled else 'one per unit'}"
+        "Model": f"Negative binomial, log link, {'one for all units' if settings.pooled else 'one per unit'}"
         + (", with the population as exposure" if summary["offset"] else ""),
         "Terms": ", ".join(s.terms),
         "Neighbours": "; ".join(

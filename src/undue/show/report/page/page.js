@@ -48,7 +48,7 @@ function enliven(listing) {
     expanded = !expanded;
     show();
   });
-  listing.querySelector(".tools").hidden = original.length < 2;
+  listing.querySelector(".tools").hidden = original.length <= FIRST_ROWS / 2;
   show();
 }
 

@@ -1,0 +1,88 @@
+"""The tables of a regression's report."""
+
+from __future__ import annotations
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from undue.engine.arrays import Ints
+from undue.model.cutoffs import RAW_RESIDUAL
+from undue.model.diagnostics import Diagnostics
+from undue.model.status import ROW_STATUSES
+from undue.show.plot.decisions import most_changed
+from undue.show.plot.index import largest_pull
+from undue.show.plot.subject import SIGNS, limit_range, ranking, row_names
+from undue.show.report.parts import Column, figure_cell, figures, words
+from undue.terminal import number
+
+MOST_UNRANKED, MOST_COEFFICIENTS = 200, 1000
+IN_MODEL_ORDER = 15  # more coefficients than this are listed by how much they change
+MEASURES = {
+    "cooks_d": ("Cook's distance", "How far deleting the row moves the whole fit"),
+    "hat": ("Leverage", "How unusual its predictors are"),
+    "student_resid": ("Studentised residual", "How far it is from the fit, in standard deviations"),
+    "dffits": ("DFFITS", "How far it pulls its own fitted value, in standard errors"),
+    "dfbetas": ("Largest DFBETAS", "The furthest that it pulls a coefficient, in standard errors"),
+    "covratio": ("COVRATIO", "Above 1 it makes the estimates more precise; below 1, less"),
+}
+
+
+def row_columns(d: Diagnostics) -> list[Column]:
+    """The most influential rows, then those without a distance, each with the status that says why."""
+    rows = np.append(ranking(d), np.flatnonzero(np.isnan(d.cooks_d))[:MOST_UNRANKED])
+    columns = [words("Row", row_names(d, rows), "name")]
+    if d.design.by is not None:
+        columns += [words(str(name), values.iloc[rows], "group") for name, values in d.design.by.items()]
+    columns += [
+        figures("Observed", d.data.y[rows], form=partial(number, digits=5)),
+        figures("Fitted", d.fitted[rows], form=partial(number, digits=4)),
+        *(_measure_column(d, measure, rows) for measure in MEASURES),
+    ]
+    if (codes := d.status_codes[rows]).any():
+        columns.append(words("Status", (ROW_STATUSES[code].replace("_", " ") for code in codes)))
+    return columns
+
+
+def _measure_column(d: Diagnostics, measure: str, rows: Ints) -> Column:
+    values, limits, digits, cutoff = d.measure(measure)[rows], limit_range(d, measure), 3, ""
+    if measure == "dfbetas":
+        values = largest_pull(values)
+    if measure == "covratio":
+        # In a large table it differs from 1 only in a late digit.
+        digits = max(3, int(np.log10(len(d))) + 1)
+    if limits is not None and limits[0] == limits[1] and d.rules[measure].cutoff != RAW_RESIDUAL:
+        cutoff = SIGNS.get(measure, "") + number(limits[0])
+    flags = d.flags[measure][rows] if measure in d.flags else np.zeros(len(rows), bool)
+    pairs = zip(values.tolist(), flags, strict=True)
+    cells = [figure_cell(value, number(value, digits), flag) for value, flag in pairs]
+    return Column(MEASURES[measure][0], cells, MEASURES[measure][1], cutoff=cutoff)
+
+
+def coefficient_columns(table: pd.DataFrame) -> list[Column]:
+    """From a comparison's coefficients, or a single fit's."""
+    if "change" in table and len(table) > IN_MODEL_ORDER:
+        table = most_changed(table)
+    table = table[:MOST_COEFFICIENTS]
+    columns = [
+        words(str(name), table[name], "group") for name in table.columns[: table.columns.get_loc("term")]
+    ]
+    columns.append(words("Term", table["term"], "name"))
+    for name, suffix in ("All rows", ""), ("Without", "_without"):
+        if f"estimate{suffix}" in table:
+            columns += [
+                figures(name, table[f"estimate{suffix}"], "The estimate", partial(number, digits=4)),
+                figures("s.e.", table[f"std_error{suffix}"], "Its standard error", role="soft roomy"),
+                figures("p", table[f"p_value{suffix}"], "Its p-value", _p_value, "soft"),
+            ]
+    if "change" in table:
+        columns.append(figures("Shift", table["shift"], form=partial(number, digits=2), role="roomy"))
+        if table["change"].any():
+            cells = [cell._replace(marked=bool(cell.text)) for cell in words("", table["change"]).cells]
+            columns.append(Column("Change", cells))
+    return columns
+
+
+def _p_value(value: float) -> str:
+    return "< 1e-16" if value < 1e-16 else number(value, 2)
