@@ -8,13 +8,12 @@ import pandas as pd
 
 from undue.analysis.centring import Products, centred_geometry, products_of
 from undue.analysis.geometry import Geometry, geometry_of
-from undue.analysis.result import Finding, check_single, shown
+from undue.analysis.result import Finding, check_single, named, shown
 from undue.analysis.sample import Sample, sample_of
 from undue.analysis.symptoms import symptoms_of
 from undue.display import Block
 from undue.engine.arrays import Floats
 from undue.engine.threads import serial_blas
-from undue.errors import listing
 from undue.model.diagnostics import Diagnostics
 from undue.terminal import number
 
@@ -138,23 +137,23 @@ def _findings(table: pd.DataFrame) -> Iterator[str]:
     }
     for level, cutoff in (("serious", SERIOUS), ("concerning", CONCERNING)):
         if at[level].size:
-            named = listing(
+            these = named(
                 f"{table.index[i]} ({kinds[i]} {number(vif[i])}"
                 f"{f', or {number(centred[i])} centred' * bool(centred[i] < 0.9 * vif[i])})"
                 for i in at[level]
             )
             yield (
-                f"Collinearity is {level} (VIF above {cutoff}) in {named}: it widens "
+                f"Collinearity is {level} (VIF above {cutoff}) in {these}: it widens "
                 f"{'their standard errors up to' if len(at[level]) > 1 else 'its standard error'} "
                 f"{number(widening[at[level][0]], 2)} times."
             )
     if at["structural"].size:
-        named = listing(
+        these = named(
             f"{table.index[i]} from {number(vif[i])} to {number(centred[i])}" for i in at["structural"]
         )
-        yield f"Some inflation comes only from powers and interactions, and is harmless. Centring takes {named}."
+        yield f"Some inflation comes only from powers and interactions, and is harmless. Centring takes {these}."
     if at["aliased"].size:
-        yield f"Other columns determine these exactly: {listing(table.index[at['aliased']])}."
+        yield f"Other columns determine these exactly: {named(table.index[at['aliased']])}."
     if len(table) < 2 and not any(map(len, at.values())):
         yield "The model has fewer than two terms, so none can overlap with another."
     elif not any(map(len, at.values())):
@@ -166,7 +165,7 @@ def _condition_finding(conditions: pd.DataFrame, largest: float) -> str:
     if largest <= HIGH_CONDITION:
         return f"{sentence}."
     tied = conditions.columns[1:][conditions.to_numpy()[-1, 1:] > 0.5]
-    through = f", mainly through {listing(tied)}" if len(tied) > 1 else ""
+    through = f", mainly through {named(tied)}" if len(tied) > 1 else ""
     return f"{sentence}, above {HIGH_CONDITION}{through}."
 
 

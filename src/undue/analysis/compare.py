@@ -15,6 +15,7 @@ from undue.analysis.result import (
     check_share,
     check_single,
     model_of,
+    named,
     row_table,
     shown,
 )
@@ -23,7 +24,7 @@ from undue.analysis.sensitivity import Sensitivity, sensitivity
 from undue.analysis.transform import Transformed, transformed_fit
 from undue.display import Block
 from undue.engine.arrays import Ints
-from undue.errors import InputError, in_rows, listing
+from undue.errors import InputError, in_rows
 from undue.model.diagnostics import Diagnostics
 from undue.model.status import ROW_STATUSES
 from undue.model.tables import table
@@ -178,7 +179,7 @@ def _robust_findings(d: Diagnostics, sturdy: RobustFit, rows: Ints, lines: pd.Da
     yield f"The {sturdy.name} fit keeps every row, and is nearer the fit {'with' if gaps[0] <= gaps[1] else 'without'} {them}."
     low = rows[sturdy.weights[rows] < DISCOUNTED]
     if low.size:
-        weights = listing(number(weight, 2) for weight in sturdy.weights[low])
+        weights = named(number(weight, 2) for weight in sturdy.weights[low])
         yield f"Still standing out in it: {in_rows(d.index[low])}, at weight {weights}."
     else:
         yield f"No longer standing out in it: {in_rows(d.index[rows])}."
@@ -204,7 +205,7 @@ def _notes(d: Diagnostics, both: Sensitivity) -> Iterator[str]:
     if not d.index.is_unique and len(set(both.rows)) < len(rows):
         yield "A label that several rows share stands for all of them."
     if (idle := rows[np.isnan(d.hat[rows])]).size:
-        reasons = listing(dict.fromkeys(ROW_STATUSES[code] for code in d.status_codes[idle]))
+        reasons = named(dict.fromkeys(ROW_STATUSES[code] for code in d.status_codes[idle]))
         yield f"Not in the fit to begin with ({reasons}): {in_rows(d.index[idle])}."
     if both.changes:
         yield "Unless the rows prove wrong at their source, report both fits."

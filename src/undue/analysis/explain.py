@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from undue.analysis.outliers import bonferroni, tested
-from undue.analysis.result import LEVEL, Finding, check_result, model_of, p_text
+from undue.analysis.result import LEVEL, Finding, check_result, model_of, named, p_text
 from undue.display import Block
-from undue.errors import InputError, listing
+from undue.errors import InputError
 from undue.model.diagnostics import Diagnostics
 from undue.model.status import ROW_STATUSES, failure, status_note
 from undue.terminal import number
@@ -127,7 +127,7 @@ class _Row:
             source, predicted = "the fit gives", d.fitted[at]
         name = d.design.response + " as a proportion" * (d.design.trials is not None)
         test = f" (studentised residual {number(d.student_resid[at])}; Bonferroni {p_text(self.adjusted)})"
-        return f"Its {name} is {number(y, 5)} where {source} {number(predicted, 4)}{'' if np.isnan(self.adjusted) else test}."
+        return f"Its value of {name} is {number(y, 5)} where {source} {number(predicted, 4)}{'' if np.isnan(self.adjusted) else test}."
 
     def _distance(self) -> str:
         distance = self.d.cooks_d[self.at]
@@ -156,7 +156,7 @@ class _Row:
         ]
         if changes:
             calm = "" if moved.size else " no coefficient moves much: at most,"
-            yield f"Without it,{calm} {listing(changes, MOST_NAMED)}."
+            yield f"Without it,{calm} {named(changes, MOST_NAMED)}."
         own = d.data.y[self.at] - d.press_resid[self.at] - d.fitted[self.at]
         yield (
             f"The fitted values of {d.design.response} then move by {number(d.rms_change[self.at])} "
@@ -175,7 +175,7 @@ class _Row:
                 else " and trials" * (design.trials is not None)
             )
             checks.append(
-                f"its {design.response}{denominator} against the source, for a slip of digits or units"
+                f"its value of {design.response}{denominator} against the source, for a slip of digits or units"
             )
         if self.high_leverage:
             checks.append(f"its predictors{self._unusual()}")

@@ -6,15 +6,17 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import solve_triangular
 
-from undue.analysis.result import Finding, check_result, check_single, group_codes, model_of, shown
+from undue.analysis.result import Finding, check_result, check_single, group_codes, model_of, named, shown
 from undue.analysis.sample import solved
 from undue.display import Block
 from undue.engine.arrays import Bools, Floats, Ints
 from undue.engine.measures import RowStatus
+from undue.engine.sets import SetDeletion
 from undue.engine.squares import involved
 from undue.engine.threads import serial_blas
-from undue.errors import InputError, counted, in_rows, listing
+from undue.errors import InputError, counted, in_rows
 from undue.model.cutoffs import exceeds
 from undue.model.diagnostics import Diagnostics
 from undue.terminal import number
@@ -61,11 +63,11 @@ def groups(d: Diagnostics, by: Any) -> Groups:
     fit, fitted, count = d.engine.estimates, ~np.isnan(d.hat), len(labels)
     n, leverage = (np.bincount(codes + 1, values, count + 1)[1:] for values in (fitted, np.nan_to_num(d.hat)))
     deletion = d.engine.delete_groups(codes)
-    lost = _undetermined(d, np.where(fitted, codes, -1), models, leverage)
+    lost, distance = _estimable_part(d, np.where(fitted, codes, -1), models, leverage, deletion)
     # With nothing left to estimate, there is no fit to compare with.
     emptied = (lost | np.isnan(fit.coef[models])).all(axis=1) & (n > 0)
     status = np.where(emptied, RowStatus.NO_REFIT, deletion.status)
-    distance = np.where(emptied, np.inf, deletion.cooks_d)
+    distance = np.where(emptied, np.inf, distance)
     dfbeta = np.where(lost, np.nan, deletion.dfbeta)
     with np.errstate(all="ignore"):
         dfbetas = dfbeta / np.sqrt(np.einsum("gii->gi", fit.cov) * fit.dispersion[:, None])[models]
@@ -99,7 +101,7 @@ def _within_models(d: Diagnostics, codes: Ints, labels: pd.Index) -> tuple[Ints,
         return codes, labels, np.zeros(len(labels), np.intp)
     if set(labels.names) <= set(d.groups.names) and d.design.data is not None:
         raise InputError(
-            f"Each {listing(labels.names)} has a model of its own, which deleting it would leave empty. Group "
+            f"Each {named(labels.names)} has a model of its own, which deleting it would leave empty. Group "
             "by another column, or fit one model to all rows."
         )
     known = (codes >= 0) & (model_of(d) >= 0)
@@ -115,28 +117,35 @@ def _within_models(d: Diagnostics, codes: Ints, labels: pd.Index) -> tuple[Ints,
     return codes, pd.MultiIndex.from_arrays(levels, names=names), models
 
 
-def _undetermined(d: Diagnostics, codes: Ints, models: Ints, leverage: Floats) -> Bools:
-    """For each group, the coefficients that the other rows cannot estimate, such as that of its own dummy."""
-    lost = np.zeros((len(models), len(d.design.columns)), bool)
+def _estimable_part(
+    d: Diagnostics, codes: Ints, models: Ints, leverage: Floats, deletion: SetDeletion
+) -> tuple[Bools, Floats]:
+    """The coefficients that only each group determines, and its Cook's distance in the other directions."""
+    lost, distance = np.zeros(deletion.dfbeta.shape, bool), deletion.cooks_d.copy()
     # The hat values sum to the rank, so there are no more of these than coefficients.
     candidates = np.flatnonzero(leverage > WHOLE)
     if not candidates.size:
-        return lost
-    fit, weights = solved(d.engine), d.measure("working_weight")
+        return lost, distance
+    fit, estimates, weights = solved(d.engine), d.engine.estimates, d.measure("working_weight")
     order = np.argsort(codes, kind="stable")
     starts = np.searchsorted(codes[order], np.arange(len(models) + 1))
-    with serial_blas():
+    changes = np.where(fit.aliased[models], 0, deletion.dfbeta)
+    with serial_blas(), np.errstate(all="ignore"):
         for group in candidates:
             rows, model = order[starts[group] : starts[group + 1]], models[group]
-            x = d.design.x[rows] * np.sqrt(weights[rows, None])
-            used = np.flatnonzero(x.any(axis=0))
+            x, root = d.design.x[rows] * np.sqrt(weights[rows, None]), fit.root[model]
             # Only the columns that the group fills take part, which for a design of dummies are few.
-            basis, small = np.linalg.qr(fit.root[model][used].T)
+            used = np.flatnonzero(x.any(axis=0))
+            basis, small = np.linalg.qr(root[used].T)
             whitened = x[:, used] @ small.T
             shares, axes = np.linalg.eigh(whitened.T @ whitened)
-            free = fit.root[model] @ (basis @ axes[:, shares > WHOLE])
-            lost[group] = involved(free[None], fit.norms[model][None])[0]
-    return lost
+            free = basis @ axes[:, shares > WHOLE]
+            lost[group] = involved((root @ free)[None], fit.norms[model][None])[0]
+            if free.size and np.isfinite(changes[group]).all() and not d.design.family.linear:
+                change = solve_triangular(root + np.diag(fit.aliased[model]), changes[group])
+                change -= free @ (change @ free)
+                distance[group] = change @ change / (estimates.rank[model] * estimates.dispersion[model])
+    return lost, distance
 
 
 def _findings(table: pd.DataFrame, limit: Floats) -> Iterator[str]:
@@ -148,9 +157,9 @@ def _findings(table: pd.DataFrame, limit: Floats) -> Iterator[str]:
     rule = (
         f"4/{4 / limit[0]:,.0f} = {number(limit[0])}" if np.ptp(limit) == 0 else "4 / (groups in the model)"
     )
-    named = f": {listing(table.index[ranked[flagged[ranked]][:6]].tolist())}" * bool(flagged.any())
+    these = f": {named(table.index[ranked[flagged[ranked]][:6]].tolist())}" * bool(flagged.any())
     passing = f"{flagged.sum():,}" if flagged.any() else "none"
-    yield f"Of {counted(len(table), 'group')}, {passing} {'have' if flagged.sum() > 1 else 'has'} a Cook's distance above {rule}{named}."
+    yield f"Of {counted(len(table), 'group')}, {passing} {'have' if flagged.sum() > 1 else 'has'} a Cook's distance above {rule}{these}."
     top, label = table.iloc[ranked[0]], table.index[ranked[:1]].tolist()[0]
     if top["status"] == "no_refit":
         yield f"Without {label} the model cannot be fitted."
@@ -171,4 +180,4 @@ def _notes(d: Diagnostics, table: pd.DataFrame, ungrouped: Bools, any_lost: bool
             "group; the distance covers what the other rows can estimate."
         )
     if (failed := table.index[table["status"] == "no_refit"]).size > 1:
-        yield f"The model has no finite fit without any one of: {listing(failed.tolist())}."
+        yield f"The model has no finite fit without any one of: {named(failed.tolist())}."

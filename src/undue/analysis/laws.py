@@ -8,7 +8,7 @@ from scipy import special
 
 from undue.analysis.result import model_of
 from undue.engine.arrays import TINY, Bools, Floats
-from undue.engine.families import Family
+from undue.engine.families import Family, family_of
 from undue.model.diagnostics import Diagnostics
 
 NEARLY_POISSON = 1e-9  # of the variance's excess over the mean, as a share of the mean
@@ -93,7 +93,12 @@ class Law:
         tail = self.tail(self.value, upper)
         if self.kind == "count":
             tail = share * tail + (1 - share) * self.tail(self.value + 1, upper)
-        return np.where(upper, -self.sign, self.sign) * special.ndtri(np.clip(tail, TINY, 1 - 1e-16))
+        score = special.ndtri(np.clip(tail, TINY, 1 - 1e-16))
+        if (far := tail < TINY).any():  # beyond the smallest float, the root of the deviance is as good
+            deviance, bend = family_of("negbin" if self.kind == "count" else "gamma").deviance, self.bend[far]
+            square = deviance(self.value[far], self.mean[far], np.maximum(bend, 0))
+            score[far] = np.fmin(score[far], -np.sqrt(square if self.kind == "count" else square / bend))
+        return np.where(upper, -self.sign, self.sign) * score
 
     def _below(self, deviate: float) -> tuple[Floats, Floats, Floats]:
         """E[1], E[r] and E[r^2] over the Pearson residuals r up to `deviate`."""

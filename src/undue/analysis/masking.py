@@ -10,14 +10,23 @@ from scipy.special import ndtr, stdtr
 
 from undue.analysis.laws import Units, law, units_of
 from undue.analysis.outliers import bonferroni, tested
-from undue.analysis.result import LEVEL, Finding, check_result, check_single, model_of, row_table, shown
+from undue.analysis.result import (
+    LEVEL,
+    Finding,
+    check_result,
+    check_single,
+    model_of,
+    named,
+    row_table,
+    shown,
+)
 from undue.analysis.sample import Sample, Solved, row_spans, sample_of, solved
 from undue.analysis.trimmed import trimmed_start, trimmed_variance
 from undue.display import Block
 from undue.engine.arrays import Bools, Floats, Ints
 from undue.engine.estimates import Outcome
 from undue.engine.threads import as_worker, in_threads, serial_blas
-from undue.errors import InputError, counted, listing
+from undue.errors import InputError, counted
 from undue.model.diagnostics import Diagnostics
 from undue.progress import progress
 from undue.terminal import number
@@ -25,7 +34,7 @@ from undue.terminal import number
 ADMITTED = 0.005  # while the clean set grows, a row joins it with a p-value above this
 MOST_ROUNDS = 12
 REINFORCED = 1.5  # the rows' joint Cook's distance over the sum of their own, above which they act together
-SMALL_SAMPLE = 40.0
+SMALL_SAMPLE = 2.5  # rows per root of the rank, up to which a tight majority is put down to chance in full
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -163,14 +172,14 @@ class _Search:
         def job(span: slice) -> Floats:
             x, y, units = sample.x[span], sample.y[span], self.units.take(span)
             point = family.at(y, eta[span], alpha)
-            mean, weight = point.base.mean, point.expected().ravel()
-            if not family.linear:
-                halfway = family.at(y, family.link.of_mean((mean + y) / 2), alpha).expected()
-                weight = np.where(clean[span], weight, np.fmax(weight, halfway))
-            whitened = x @ fit.root[0]
-            spread = np.vecdot(whitened, whitened) * weight * units.size
+            mean, whitened = point.base.mean, x @ fit.root[0]
+            spread = np.vecdot(whitened, whitened)
             score = law(family, y, mean, units, dispersion, alpha[0]).normal_score()
-            score /= np.sqrt(np.where(clean[span], np.maximum(1 - spread, 1e-6), 1 + spread)) * widening
+            # A row outside the fit meets the error of its prediction too, at score / gap per unit of eta.
+            gap = (y if family.linear else family.link.of_mean(family.first_guess(y, units.size))) - eta[span]
+            inside = np.maximum(1 - spread * point.expected().ravel() * units.size, 1e-6)
+            outside = 1 + spread * dispersion * (score / gap) ** 2
+            score /= np.sqrt(np.where(clean[span], inside, outside)) * widening
             # A row of a level that the clean set lacks cannot be predicted, and so is not held against.
             unknown = (np.abs(x @ free) > 1e-7 * (np.abs(x) @ np.abs(free))).any(axis=1)
             score[unknown | np.isnan(score)] = 0
@@ -203,7 +212,7 @@ def _findings(
         where = "" if d.groups is None else f" in {counted(len(affected), 'group')}"
         yield (
             f"{counted(masked.sum(), 'row')}{where} lie far from the fit that the majority of rows follows: "
-            f"{listing(lines.index[masked].tolist(), 12)}."
+            f"{named(lines.index[masked].tolist(), 12)}."
         )
         missed = (hidden & masked).sum()
         yield (
@@ -214,7 +223,7 @@ def _findings(
         if d.groups is None:
             yield f"Together their Cook's distance is {number(joint[0])}; one at a time it sums to {number(apart[0])}."
     if not masked.all():
-        yield f"Outlying without being masked: {listing(lines.index[~masked].tolist())}."
+        yield f"Outlying without being masked: {named(lines.index[~masked].tolist())}."
 
 
 def _notes(d: Diagnostics, masked: Bools) -> Iterator[str]:

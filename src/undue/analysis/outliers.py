@@ -10,6 +10,7 @@ from scipy.special import stdtr
 
 from undue.analysis.laws import law, units_of
 from undue.analysis.result import LEVEL, Finding, check_result, check_share, model_of, row_table, shown
+from undue.analysis.sample import every_row
 from undue.display import Block
 from undue.engine.arrays import TINY, Floats, Ints, spans
 from undue.engine.threads import as_worker, in_threads
@@ -18,6 +19,7 @@ from undue.model.status import ROW_STATUSES
 from undue.model.tables import table
 
 BLOCK = 32_768
+DOMINANT = 1.0  # Cook's distance
 
 
 def outlier_test(d: Diagnostics, level: float = LEVEL) -> pd.DataFrame:
@@ -89,6 +91,26 @@ def tested(d: Diagnostics, rows: Ints | None = None) -> Floats:
     return np.hstack(list(in_threads(lambda span: as_worker(test, span), list(spans(len(d), BLOCK)))))
 
 
+def _without_dominant(d: Diagnostics) -> tuple[Ints, Floats]:
+    """Each model's row that bends the whole fit, or -1, and the dispersion in a true refit without it.
+
+    Such a row inflates the other rows' residuals, which the one-step dispersion cannot take back.
+    """
+    dispersion, dominant = d.engine.estimates.dispersion, np.full(d.engine.models, -1)
+    rows = np.flatnonzero(np.isfinite(d.cooks_d) & (d.cooks_d > DOMINANT))
+    if not rows.size:
+        return dominant, dispersion
+    rows, models = rows[np.argsort(d.cooks_d[rows])], model_of(d)
+    dominant[models[rows]] = rows
+    rest = np.flatnonzero(
+        (dominant[models] >= 0) & (dominant[models] != np.arange(len(d))) & ~np.isnan(d.hat)
+    )
+    refitted = np.full(d.engine.models, np.nan)
+    found = every_row(d).take(rest).fit(models[rest]).estimates.dispersion
+    refitted[: len(found)] = found
+    return np.where(np.isnan(refitted), -1, dominant), np.where(np.isnan(refitted), dispersion, refitted)
+
+
 class _Test:
     """The tail of the leave-one-out predictive distribution, by Laplace's method.
 
@@ -110,9 +132,11 @@ class _Test:
             ["fitted", "linear_predictor", "hat", "std_resid", "press_resid", "deleted_k"]
         )
         mean = np.where(np.isnan(d.hat), np.nan, d.fitted)
+        self.dominant, self.rest = np.full(d.engine.models, -1), fit.dispersion
         if family.free_dispersion:
+            self.dominant, self.rest = _without_dominant(d)
             # The heavier a distribution's tails, the less its Pearson residuals say about the dispersion.
-            dispersion = d.per_row(fit.dispersion)
+            dispersion = d.per_row(self.rest)
             if family.name == "gamma":
                 excess = np.where(np.isnan(mean), 0, 3 * dispersion / self.units.size)
             else:
@@ -146,7 +170,8 @@ class _Test:
         y, units, student, alpha = self.d.data.y[rows], self.units.take(rows), self.student[rows], 1 / fit.k
         deleted_alpha = np.where(np.isnan(k), alpha[models], 1 / k)
         dispersion = fit.dispersion[models] * np.where(standard == 0, 1, standard / student) ** 2
-        dispersion = np.maximum(dispersion, TINY**0.1)
+        dominant = self.dominant[models] == (np.r_[rows] if isinstance(rows, slice) else rows)
+        dispersion = np.maximum(np.where(dominant, self.rest[models], dispersion), TINY**0.1)
         score = law(family, y, mean, units, dispersion, deleted_alpha).normal_score()
 
         point = family.at(y, eta, alpha[models])

@@ -9,12 +9,12 @@ import pandas as pd
 from scipy.special import stdtr
 
 from undue.analysis.overturn_search import Question, Step, search
-from undue.analysis.result import LEVEL, Finding, check_share, check_single, group_codes, p_text, shown
+from undue.analysis.result import LEVEL, Finding, check_share, check_single, group_codes, named, p_text, shown
 from undue.analysis.sample import Sample, sample_of, solved
 from undue.display import Block
 from undue.engine.arrays import Ints
 from undue.engine.threads import serial_blas
-from undue.errors import InputError, counted, in_rows, listing, unknown
+from undue.errors import InputError, counted, in_rows, unknown
 from undue.model.diagnostics import Diagnostics
 from undue.terminal import number
 
@@ -125,7 +125,7 @@ def _column(d: Diagnostics, term: str | int) -> int:
         raise unknown("coefficient", term, names)
     if len(columns) > 1:
         raise InputError(
-            f"{term} has {len(columns)} coefficients. Name one: {listing((names[j] for j in columns), 12)}."
+            f"{term} has {len(columns)} coefficients. Name one: {named((names[j] for j in columns), 12)}."
         )
     return columns[0]
 
@@ -193,7 +193,7 @@ def _findings(
     if found:
         return [
             f"Removing {searched:,} of {counted(n, 'row')} ({share}) {effect}: from {first} to {last}.",
-            f"{'It is row' if len(rows) == 1 else 'They are rows'} {listing(rows, 12)}.",
+            f"{'It is row' if len(rows) == 1 else 'They are rows'} {named(rows, 12)}.",
             *kind,
         ]
     reach = [f"The furthest that the search moved it is from {first} to {last}."] * bool(searched)

@@ -1,6 +1,6 @@
 """What the follow-up analyses share: the form of a result, and the checks on what is asked."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 from numbers import Real
 from typing import Any
@@ -11,7 +11,7 @@ import pandas as pd
 from undue.display import Block, Displayed, Table
 from undue.engine.arrays import Ints
 from undue.engine.estimates import Outcome
-from undue.errors import InputError, counted
+from undue.errors import InputError, counted, listing
 from undue.model import tables
 from undue.model.diagnostics import Diagnostics
 from undue.model.status import failure
@@ -78,6 +78,12 @@ def row_table(d: Diagnostics, positions: Ints, columns: Mapping[str, Any]) -> pd
     return tables.table(columns, None if d.design.by is None else d.design.by.iloc[positions], index)
 
 
+def named(items: Iterable[object], most: int = 5) -> str:
+    """'4, 9, 17 and 12 more', which unlike `listing` can end a sentence."""
+    every = list(items)
+    return listing(every[:most], most) + f" and {len(every) - most:,} more" * (len(every) > most)
+
+
 def p_text(p_value: float) -> str:
     return "p < 1e-16" if p_value < 1e-16 else f"p = {number(p_value, 2)}"
 
@@ -114,7 +120,7 @@ def model_of(d: Diagnostics) -> Ints:
 
 def group_codes(d: Diagnostics, by: Any, option: str) -> tuple[Ints, pd.Index]:
     """Each row's group, -1 where it is missing, and the groups' labels."""
-    from undue.model.diagnostics import _group_codes
+    from undue.model.diagnostics import group_codes
     from undue.model.formula.options import read_by
 
     frame = d.design.data
@@ -131,4 +137,4 @@ def group_codes(d: Diagnostics, by: Any, option: str) -> tuple[Ints, pd.Index]:
         raise InputError(str(error).replace("`by`", f"`{option}`")) from None
     if keys is None:
         raise InputError(f"`{option}` needs a column's name, or one label per row.")
-    return _group_codes(keys)
+    return group_codes(keys)

@@ -49,12 +49,15 @@ class Sample:
         return np.ones(len(self)) if self.weights is None else self.weights
 
 
+def every_row(d: Diagnostics) -> Sample:
+    design, data = d.design, d.data
+    return Sample(np.arange(len(d)), design.x, data.y, data.weights, data.offset, design.family, design.k)
+
+
 def sample_of(d: Diagnostics) -> Sample:
     """Without the rows that are missing, of weight 0, or separated."""
-    design, data = d.design, d.data
-    whole = Sample(np.arange(len(d)), design.x, data.y, data.weights, data.offset, design.family, design.k)
     absent = np.isnan(d.hat)
-    return whole.take(np.flatnonzero(~absent)) if absent.any() else whole
+    return every_row(d).take(np.flatnonzero(~absent)) if absent.any() else every_row(d)
 
 
 class Solved(NamedTuple):

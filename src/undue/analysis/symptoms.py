@@ -8,10 +8,9 @@ import numpy as np
 from scipy.special import chdtrc, fdtrc
 
 from undue.analysis.geometry import Geometry
-from undue.analysis.result import LEVEL, p_text
+from undue.analysis.result import LEVEL, named, p_text
 from undue.analysis.sample import Sample
 from undue.engine.arrays import Floats
-from undue.errors import listing
 from undue.model.diagnostics import Diagnostics
 from undue.terminal import number
 
@@ -110,6 +109,6 @@ def symptoms_of(d: Diagnostics, sample: Sample, geometry: Geometry, terms: Seque
         if low < LEVEL <= high:
             swings.append(f"{name} ({p_text(alone.p_first)} first, {p_text(alone.p_last)} last)")
     if flips:
-        yield f"The sign flips between a predictor alone and in the model: {listing(flips, MOST_NAMED)}."
+        yield f"The sign flips between a predictor alone and in the model: {named(flips, MOST_NAMED)}."
     if swings:
-        yield f"A sequential ANOVA's verdict changes with the order of terms: {listing(swings, MOST_NAMED)}."
+        yield f"A sequential ANOVA's verdict changes with the order of terms: {named(swings, MOST_NAMED)}."
