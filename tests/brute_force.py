@@ -20,26 +20,31 @@ LINKS = {
 }
 
 
-def variance(family, mu, k):
+def rest(link, eta):
+    """1 - mean, without cancellation."""
+    return np.exp(-np.exp(eta)) if link == "cloglog" else LINKS[link][1](-eta)
+
+
+def variance(family, link, eta, k):
+    mu = LINKS[link][1](eta)
     if "binomial" in family:
-        return np.maximum(mu * (1 - mu), 1e-300)
+        return np.maximum(mu * rest(link, eta), 1e-300)
     return {"gaussian": np.ones_like(mu), "gamma": mu**2}.get(family, mu + mu**2 / k)
 
 
-def log_likelihood(family, y, mu, w, k):
-    if family == "gaussian":
-        return -w @ (y - mu) ** 2 / 2
-    if (mu < 0).any() or ("binomial" in family and (mu > 1).any()):
-        return -np.inf
-    if family == "gamma":
-        return -w @ (y / mu + np.log(mu))
-    if "binomial" in family:
-        return w @ (special.xlogy(y, mu) + special.xlog1py(1 - y, -mu))
-    if np.isinf(k):
+def score(family, link, y, eta, k):
+    _, inverse, slope = LINKS[link]
+    mu = inverse(eta)
+    residual = y * rest(link, eta) - (1 - y) * mu if "binomial" in family else y - mu
+    return residual * slope(eta) / variance(family, link, eta, k)
+
+
+def count_log_likelihood(y, mu, w, alpha):
+    if alpha == 0:
         return w @ (special.xlogy(y, mu) - mu)
-    return w @ (
-        special.gammaln(y + k) - special.gammaln(k) + special.xlogy(y, mu / (k + mu)) - k * np.log1p(mu / k)
-    )
+    k = 1 / alpha
+    gammas = special.gammaln(y + k) - special.gammaln(k)
+    return w @ (gammas + special.xlogy(y, mu / (k + mu)) - k * np.log1p(mu / k))
 
 
 def scoring(x, y, family, link, w, offset, k, coef):
@@ -48,23 +53,25 @@ def scoring(x, y, family, link, w, offset, k, coef):
     with np.errstate(all="ignore"):
         for _ in range(2000):
             eta = x @ coef + offset
-            mu = inverse(eta)
-            root = np.sqrt(w / variance(family, mu, k))
-            curvature = (root * slope(eta)) ** 2
+            curvature = w * slope(eta) ** 2 / variance(family, link, eta, k)
             if (family, link) == ("negbin", "log"):  # Newton's step: scoring crawls where there are outliers
-                curvature *= (1 + y / k) / (1 + mu / k)
-            step = np.linalg.solve((x.T * curvature) @ x, x.T @ (root**2 * slope(eta) * (y - mu)))
-            size = np.linalg.norm(root * slope(eta) * (x @ step))
-            if size < 1e-11 * np.sqrt(len(y)) / 10:
+                curvature *= (1 + y / k) / (1 + inverse(eta) / k)
+            gradient = x.T @ (w * score(family, link, y, eta, k))
+            step = np.linalg.solve((x.T * curvature) @ x, gradient)
+            if gradient @ step < 1e-24 * len(y):
                 return coef + step
             # Halve on the slope along the step: near the top, the likelihood itself is rounding noise.
             while True:
                 ahead = x @ (coef + step) + offset
-                there = inverse(ahead)
-                along = (w * (y - there) * slope(ahead) / variance(family, there, k)) @ (x @ step)
-                if np.isfinite(log_likelihood(family, y, there, w, k)) and along > -0.5 * size**2:
+                along = (w * score(family, link, y, ahead, k)) @ (x @ step)
+                allowed = family == "gaussian" or (inverse(ahead) >= 0).all()
+                if (
+                    allowed
+                    and along > -0.5 * gradient @ step
+                    and np.abs(ahead - eta).max() < 50 + np.abs(eta).max()
+                ):
                     break
-                step, size = step / 2, size / np.sqrt(2)
+                step = step / 2
             coef = coef + step
     raise ArithmeticError("no convergence")
 
@@ -99,13 +106,13 @@ def fit(x, y, family, link, w=None, offset=None, k=np.inf, start=None, near=None
     for i in range(len(grid) - 1):
         if slopes[i] > 0 >= slopes[i + 1]:
             peaks.append(optimize.brentq(slope, grid[i], grid[i + 1], xtol=1e-14, rtol=1e-12))
-    best = max(peaks, key=lambda a: log_likelihood(family, y, at(a)[1], w, 1 / a if a else np.inf))
+    best = max(peaks, key=lambda a: count_log_likelihood(y, at(a)[1], w, a))
     return at(best)[0], 1 / best if best else np.inf
 
 
 def information(x, coef, family, link, w, offset, k):
     eta = x @ coef + offset
-    return x.T @ (x * (w * LINKS[link][2](eta) ** 2 / variance(family, LINKS[link][1](eta), k))[:, None])
+    return x.T @ (x * (w * LINKS[link][2](eta) ** 2 / variance(family, link, eta, k))[:, None])
 
 
 def simulate(seed, family, link, n, p, heavy=False, outliers=0, weighted=False, with_offset=False):

@@ -154,3 +154,26 @@ def test_long_work_shows_progress_and_names_the_quick_method(monkeypatch, capsys
     x, y, _, _ = brute_force.simulate(0, "poisson", "log", 2000, 2)
     assert np.isfinite(undue.from_arrays(x, y, "poisson").cooks_d).all()
     assert 'method="one-step"' in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("family", ["poisson", "binomial"])
+def test_a_factor_with_many_levels(family):
+    """Wide enough for sparse products. Deleting a level's only case leaves it no finite estimate."""
+    rng = np.random.default_rng(0)
+    level = np.repeat(np.arange(70), 8)
+    x = np.column_stack([np.ones(560), rng.normal(size=560), level[:, None] == np.arange(1, 70)])
+    y = rng.integers(2, size=560).astype(float)
+    y.reshape(70, 8)[:, :4] = 0, 0, 1, 1
+    for lone in 0, 5:
+        y[level == lone] = np.arange(8) == 3
+    d = undue.from_arrays(x, y, family)
+    assert np.flatnonzero(d.status == "no_refit").tolist() == [3, 43]
+    oracle = Oracle(family, family_of(family).link.name, x, y, np.ones(560), np.zeros(560))
+    for row in (0, 41, 100, 559):
+        oracle.check([row], d.dfbeta[row])
+
+
+def test_a_mean_at_the_end_of_its_range_is_no_fit():
+    x = np.array([[1] * 6, [1, 0, 0, 1, 1, 0], [0, 1, 0, 1, 0, 0]]).T
+    with pytest.raises(undue.InputError, match="did not converge"):
+        undue.from_arrays(x, np.zeros(6), "poisson", link="sqrt")

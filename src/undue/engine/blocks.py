@@ -33,6 +33,7 @@ class Block:
     offset: Floats | None  # (B, 1, n)
     start: int = 0  # the number of this block's first row within its models
     tally: Tally | None = None
+    sparse: Any = None  # where x is in working coordinates: the given rows as a CSR matrix, if mostly 0
 
     def eta(self, coef: Floats) -> Floats:
         """Linear predictors: (B, m, p) -> (B, m, n)."""

@@ -118,16 +118,25 @@ def cluster(scheduler: Any = None, workers: int | None = None) -> Iterator[Any]:
         yield client
 
 
-def local_cluster(workers: int, memory_limit: str = "auto") -> Any:
+@contextmanager
+def local_cluster(workers: int, memory_limit: str = "auto") -> Iterator[Any]:
     """Worker processes of one thread each, which only this machine can reach."""
     if workers < 1:
         raise InputError(f"The number of workers is {workers}. It must be 1 or more.")
-    return import_extra("distributed", "dask").LocalCluster(
-        n_workers=workers,
-        threads_per_worker=1,
-        memory_limit=memory_limit,
-        host=LOOPBACK,
-        dashboard_address=f"{LOOPBACK}:0",
-        scheduler_kwargs={"dashboard": False},
-        silence_logs=logging.ERROR,
-    )
+    distributed, config = import_extra("distributed", "dask"), import_extra("dask.config", "dask")
+    # Dask has glibc hand back memory so eagerly that every block's temporaries would be faulted in afresh.
+    key = "distributed.nanny.pre-spawn-environ"
+    thresholds = {"MALLOC_TRIM_THRESHOLD_": 64 << 20, "MALLOC_MMAP_THRESHOLD_": 32 << 20}
+    with (
+        config.set({key: {**config.get(key), **thresholds}}),
+        distributed.LocalCluster(
+            n_workers=workers,
+            threads_per_worker=1,
+            memory_limit=memory_limit,
+            host=LOOPBACK,
+            dashboard_address=f"{LOOPBACK}:0",
+            scheduler_kwargs={"dashboard": False},
+            silence_logs=logging.ERROR,
+        ) as started,
+    ):
+        yield started

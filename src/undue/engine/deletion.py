@@ -7,7 +7,7 @@
 """
 
 from dataclasses import dataclass
-from itertools import product
+from functools import partial
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -18,16 +18,16 @@ from undue.engine.blocks import Block, Store, block_rows, ticking
 from undue.engine.downdate import Origin, Removal, iterate, origin_of, removal_of
 from undue.engine.fit import FRAGILE, Fit, Fitted, whitened
 from undue.engine.fitting import solve
-from undue.engine.likelihood import scores
+from undue.engine.separation import plainly_separated
 from undue.engine.series import Series, cheapest_degree, expand
 from undue.engine.threads import in_threads
+from undue.engine.true_score import true_score
 from undue.progress import progress
 
 SLOW_HINT = (
     'Exact deletion is slow on this model. method="one-step" (--method one-step) is quick, and approximate.'
 )
 _FEW_ROWS = 300
-_TILE = 49_152  # linear predictors held at once in a pass over the true score
 
 
 class Deleted(NamedTuple):
@@ -45,8 +45,7 @@ class Deleter:
     series: Series | None
 
     def conclude(self, entries: Ints, shift: Floats) -> Deleted:
-        origin, p = self.origin, self.origin.columns
-        alpha = origin.alpha[entries] + (shift[:, p:] if origin.free_k else np.zeros_like(shift[:, :1]))
+        origin, p, alpha = self.origin, self.origin.columns, self.origin.alpha_at(entries, shift)
         return Deleted(
             -origin.turn[entries] @ shift[:, :p], np.maximum(alpha, 0), np.zeros(alpha.shape, bool)
         )
@@ -57,23 +56,7 @@ class Deleter:
             return newton, active
         shift, settled = iterate(removal, self.series.score, newton, newton, active, rounds=5)
         error = self.series.remainder(removal.entries, shift, removal.curvature) * removal.amplification
-        return shift, active & ~(settled & (error <= removal.allowance(shift))[:, 0])
-
-    def true_score(self, entries: Ints, shift: Floats) -> Floats:
-        origin, p = self.origin, self.origin.columns
-        root = origin.root[entries]
-        moves = (root @ shift[:, :p]).mT
-        alpha = origin.alpha[entries] + (shift[:, p:] if origin.free_k else np.zeros_like(shift[:, :1]))
-
-        def job(rows: Fitted) -> Floats:
-            block, eta = rows.block, rows.eta
-            if len(entries) < len(eta):
-                block, eta = block.take(entries), eta[entries]
-            return _block_scores(block, eta, origin, moves, alpha)
-
-        score = self.fit.rows.reduce(job)
-        score[:, :p] = root.mT @ score[:, :p]
-        return score
+        return shift, active & ~(settled & (error < removal.allowance(shift))[:, 0])
 
     def gather(self, entries: Ints, sets: Ints) -> Floats:
         """For sets of row numbers, (B, s, m): the rows' whitened x, then eta, y, weight and 1 - hat."""
@@ -108,13 +91,22 @@ class Deleter:
                 start, active = self.by_series(removal, shift, active)
             # A refit costs about as much as this many more rounds.
             rounds = min(8 + self.origin.columns // 2, 50)
-            shift, settled = iterate(removal, self.true_score, shift, start, active, rounds)
+            shift, settled = iterate(
+                removal, partial(true_score, self.fit, self.origin), shift, start, active, rounds
+            )
             hard |= active & ~settled
             if self.origin.free_k and self.fit.rows.rows <= _FEW_ROWS:
                 # In a small sample, losing a row of high leverage can raise a second, higher summit in k.
                 hard |= wanted & (removal.amplification[:, 0] > 1.5)
         deleted = self.conclude(entries, shift)
         entry, column = np.nonzero(hard)
+        if entry.size and self.origin.family.can_separate:
+            gone = plainly_separated(
+                self.fit.solution.source, self.origin.family, entries[entry], sets[entry, :, column]
+            )
+            for array, value in zip(deleted, (np.nan, np.nan, True), strict=True):
+                array[entry[gone], :, column[gone]] = value
+            entry, column = entry[~gone], column[~gone]
         most = max(block_rows(self.origin.columns) // max(self.fit.rows.rows, 1), 1)
         parts = [(entry[span], column[span]) for span in spans(len(entry), most)]
         results = in_threads(lambda at: self.refit(entries[at[0]], sets[at[0], :, at[1]]), parts)
@@ -140,7 +132,7 @@ class Deleter:
         lost = rest.squares.aliased & ~full.squares.aliased[entries]
         if lost.any():
             # Coefficients that only the deleted rows inform are free: take the nearest of the equal fits.
-            free = whitened(self.fit, entries, rest.squares.null * lost[:, None])
+            free = np.nan_to_num(whitened(self.fit, entries, rest.squares.null * lost[:, None]))
             change -= free @ (np.linalg.pinv(free) @ change)
         failed = (~rest.converged | rest.infinite.any(axis=1))[:, None, None]
         return Deleted(
@@ -174,32 +166,6 @@ class Deleter:
 def _fragile(removal: Removal, slack: Floats) -> Bools:
     """Where the remaining information is a difference of near equals, only a refit has its digits."""
     return ~(removal.amplification[:, 0] < 1 / FRAGILE) | ((slack > 0) & (slack < FRAGILE)).any(axis=1)
-
-
-def _block_scores(block: Block, eta: Floats, origin: Origin, moves: Floats, alpha: Floats) -> Floats:
-    """A block's score, (B, q, m), at m moves of the working coefficients, (B, m, p), and m alphas."""
-    size, m, p = moves.shape
-    n = eta.shape[2]
-    weights = block.prior()
-    weighted = block.x if block.weights is None else block.x * weights
-    score = np.zeros((size, p + origin.free_k, m))
-    wide = min(m, 128)
-    tall = max(min(n, _TILE // wide), 1)
-    for b, j, i in product(spans(size, _TILE // (wide * tall)), spans(m, wide), spans(n, tall)):
-        moved = moves[b, j] @ block.x[b, :, i]
-        moved += eta[b, :, i]
-        in_eta, against_alpha = scores(
-            origin.family, block.y[b, :, i], moved, alpha[b, :, j].mT, origin.free_k
-        )
-        score[b, :p, j] += weighted[b, :, i] @ in_eta.mT
-        if against_alpha is not None:
-            score[b, p:, j] -= weights[b, :, i] @ against_alpha.mT
-    if origin.free_k and block.tally is not None:
-        terms = block.tally.large.shape[1]
-        wide = max(min(m, _TILE // terms), 1)
-        for b, j in product(spans(size, _TILE // (wide * terms)), spans(m, wide)):
-            score[b, p:, j] += block.tally.take(b).count_part(alpha[b, :, j], second=False)[0]
-    return score
 
 
 def deleter_for(fit: Fit, deletions: float, set_size: float) -> Deleter:

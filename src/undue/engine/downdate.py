@@ -30,6 +30,7 @@ class Origin:
     family: Family
     free_k: bool
     root: Floats  # (B, p, p), from these coordinates to the working ones
+    given_root: Floats  # the same, to the coordinates of the design as given
     turn: Floats  # (B, p, p), from these coordinates to those whitened by the expected information
     gradient: Floats  # (B, q, 1): 0, but for alpha at its bound
     cross: Floats  # (B, p, 1): the information between the coefficients and alpha
@@ -43,6 +44,9 @@ class Origin:
     @property
     def columns(self) -> int:
         return self.root.shape[2]
+
+    def alpha_at(self, entries: Ints, shift: Floats) -> Floats:
+        return self.alpha[entries] + (shift[:, -1:] if self.free_k else np.zeros_like(shift[:, :1]))
 
 
 def origin_of(fit: Fit) -> Origin:
@@ -65,7 +69,19 @@ def origin_of(fit: Fit) -> Origin:
     absolute = TOLERANCE * 1e-3 * least * np.sqrt(np.fmin(fit.dispersion, 1))
     relative, noise = TOLERANCE * least / most, fit.pearson / np.maximum(fit.n - fit.rank, 1) + TINY
     return Origin(
-        family, free_k, root, turn, whitened, cross, curvature, alpha, variance, relative, absolute, noise
+        family,
+        free_k,
+        root,
+        fit.solution.given(root),
+        turn,
+        whitened,
+        cross,
+        curvature,
+        alpha,
+        variance,
+        relative,
+        absolute,
+        noise,
     )
 
 
@@ -93,7 +109,7 @@ class Removal:
     def score(self, shift: Floats) -> Floats:
         """The deleted rows' own score at a shift."""
         origin, p = self.origin, self.origin.columns
-        alpha = origin.alpha[self.entries] + shift[:, p:] if origin.free_k else origin.alpha[self.entries]
+        alpha = origin.alpha_at(self.entries, shift)
         eta = self.eta + _across(self.z, shift[:, :p])
         score, against_alpha = scores(origin.family, self.y, eta, alpha, origin.free_k)
         score = _combine(self.z, score * self.weights)
@@ -110,7 +126,7 @@ class Removal:
             return step
         change = (score[:, p:] - inner(self.follow, score[:, :p])) / self.curvature
         change *= (1 + shift[:, p:] / self.origin.variance[self.entries]) ** 2
-        change = np.maximum(change, -(self.origin.alpha[self.entries] + shift[:, p:]))
+        change = np.maximum(change, -self.origin.alpha_at(self.entries, shift))
         return np.concatenate([step - self.follow * change, change], axis=1)
 
     def length(self, shift: Floats) -> Floats:
@@ -239,5 +255,5 @@ def _advance(
     # Where the deleted rows' score dwarfs the rest, subtracting it leaves only rounding error.
     moved = own[:, : removal.origin.columns]
     error = length * rate / (1 - rate) + EPS * np.sqrt(inner(moved, moved)) * removal.amplification
-    done = active & (error <= removal.allowance(shift))[:, 0]
+    done = active & (error < removal.allowance(shift))[:, 0]
     return done, active & ~done & (ratio[:, 0] < 0.75)

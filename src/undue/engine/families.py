@@ -166,6 +166,11 @@ class Family:
         return self.terms is _binomial
 
     @property
+    def can_separate(self) -> bool:
+        """Whether a mean can approach a response of 0 or 1 only as a coefficient runs to infinity."""
+        return (self.counts or self.proportions) and not self.link.bounded
+
+    @property
     def has_k(self) -> bool:
         return self.terms is _negbin
 

@@ -11,7 +11,8 @@ from undue.engine.blocks import Block, Store
 from undue.engine.families import Family
 from undue.engine.negbin import tally_block
 from undue.engine.newton import STALLED, Surface, maximise
-from undue.engine.squares import Squares, Weighted, involved, least_squares
+from undue.engine.separation import separate
+from undue.engine.squares import Squares, Weighted, least_squares
 
 
 class Start(NamedTuple):
@@ -34,6 +35,7 @@ class Solution:
     converged: Bools  # (B,)
     infinite: Bools  # (B, p): coefficients that have no finite estimate
     surface: Surface | None = None  # what was climbed; None for least squares
+    sparse: bool = False  # the working blocks also hold their rows as sparse matrices
 
     @property
     def free_k(self) -> bool:
@@ -55,11 +57,12 @@ def solve(
         return Solution(
             family, k, source, source, None, coef, np.zeros(size), squares, np.ones(size, bool), finite
         )
-    can_separate = (family.counts or family.proportions) and not family.link.bounded
-    solution, fading = _iterate(source, family, k, start, can_separate)
+    solution, fading = _iterate(source, family, k, start, family.can_separate)
     if fading is None:
         return solution
-    remainder, infinite = _separate(solution, fading)
+    remainder, infinite = separate(
+        source, family, solution.squares, solution.given(solution.coef[..., None]).mT, solution.alpha, fading
+    )
     return replace(_iterate(remainder, family, k, start, False)[0], infinite=infinite)
 
 
@@ -74,6 +77,21 @@ def _neutral(block: Block, family: Family) -> Block:
         return block
     offset = np.where(used, 0 if block.offset is None else block.offset, family.link.of_mean(np.array(0.5)))
     return replace(block, x=block.x * used, offset=offset)
+
+
+def _mostly_zero(blocks: Store[Block], squares: Squares) -> bool:
+    """Whether one wide model, such as a factor's dummies, can use sparse products without losing digits."""
+    size, columns = squares.aliased.shape
+    if size > 1 or columns < 64 or squares.precision[0] > 1e-9:
+        return False
+    filled, cells = blocks.reduce(lambda block: (np.count_nonzero(block.x), block.x.size))
+    return bool(filled < cells / 10)
+
+
+def _compressed(block: Block) -> object:
+    from scipy.sparse import csr_array
+
+    return csr_array(block.x[0].T)
 
 
 def _first_eta(block: Block, family: Family, start: Start | None) -> Floats:
@@ -101,12 +119,14 @@ def _iterate(
         return block.x, np.sqrt(times(expected, block.weights)), responses
 
     squares = least_squares(neutral, first_step)
+    sparse = _mostly_zero(neutral, squares)
 
     def to_working(block: Block) -> tuple[Block, Floats]:
         x = squares.root.mT @ block.x
         scale = family.link.scale(_first_eta(block, family, start)) if family.link.bounded else 1.0
         tally = tally_block(block.y, block.weights) if family.has_k else None
-        return replace(block, x=x, tally=tally), (inner(x, x) / scale**2).max(axis=(1, 2), initial=0)
+        working = replace(block, x=x, tally=tally, sparse=_compressed(block) if sparse else None)
+        return working, (inner(x, x) / scale**2).max(axis=(1, 2), initial=0)
 
     def describe(item: tuple[Block, Floats]) -> tuple[Floats, list[Floats]]:
         block, weights = item[0], item[0].prior()
@@ -126,6 +146,8 @@ def _iterate(
     level = np.nan_to_num(family.link.of_mean(np.minimum(mean_y, 1 - 1e-9) if family.proportions else mean_y))
     anchor = ones * level[:, None] - offset
     summit = maximise(surface, first, alpha * np.ones_like(count), free_k, anchor, watch_stall)
+    if family.link.bounded:
+        summit.converged[_at_bound(blocks, family, summit.coef)] = False
     finite = np.zeros(first.shape, bool)
     solution = Solution(
         family,
@@ -139,32 +161,16 @@ def _iterate(
         summit.converged,
         finite,
         surface,
+        sparse,
     )
     return solution, 1e3 * STALLED * surface.mean_weight * summit.stalled if summit.stalled.any() else None
 
 
-def _separate(stalled: Solution, fading: Floats) -> tuple[Store[Block], Bools]:
-    """Drop the rows that are fitted exactly in the limit, and name the coefficients that run to infinity.
+def _at_bound(blocks: Store[Block], family: Family, coef: Floats) -> Bools:
+    """Models with a mean at the very end of the link's range, where the likelihood has no peak."""
 
-    A row is separated if its score has faded and the remaining rows do not determine its fit.
-    """
-    family, norms = stalled.family, stalled.squares.norms
-    coef, alpha = stalled.given(stalled.coef[..., None]).mT, stalled.alpha[:, None, None]
+    def job(block: Block) -> Bools:
+        scale = family.link.scale(_first_eta(block, family, None))
+        return (np.abs(block.eta(coef[:, None])) / scale).min(axis=(1, 2), initial=1) < 1e-9
 
-    def faded(block: Block) -> Bools:
-        score = times(family.at(block.y, block.eta(coef), alpha).score(), block.weights)
-        return family.on_boundary(block.y) & (np.abs(score) < fading[:, None, None])
-
-    def firm_rows(block: Block) -> Weighted:
-        return block.x, np.sqrt(block.prior()) * ~faded(block), block.y[:, :0]
-
-    null = least_squares(stalled.source, firm_rows).null
-    null *= (~stalled.squares.aliased & (fading > 0)[:, None])[:, None]
-    scale = np.where(norms > 0, norms, 1)[..., None]
-    null /= np.maximum(np.linalg.norm(null * scale, axis=1, keepdims=True), TINY)
-
-    def remainder(block: Block) -> Block:
-        loose, unit = null.mT @ block.x, block.x / scale
-        return block.keeping(~(faded(block) & (inner(loose, loose) > 1e-14 * inner(unit, unit))))
-
-    return stalled.source.derive(remainder), involved(null, norms)
+    return blocks.reduce(job, np.logical_or)

@@ -1,6 +1,8 @@
 """The solver: damped Newton steps in the coefficients and alpha = 1/k together, for a batch of models."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +18,7 @@ CONVERGED = 1e-6  # the error left after such a step is about its square
 TRUSTED = (
     0.1  # the quadratic model holds, and near the optimum the change in likelihood is only rounding noise
 )
+STRIDE = 10.0
 STALLED = 1e-11  # a gain this small from a step that still reaches far: rows are running to the boundary
 
 
@@ -132,19 +135,21 @@ def climb(
     watch_stall: bool = False,
     rival: Floats | None = None,
     tolerance: float = CONVERGED,
+    wanted: Bools | None = None,
+    passes: int = MAX_PASSES,
 ) -> Summit:
     """Maximise each likelihood from (coef, alpha), retreating towards `anchor` if that start is infeasible.
 
-    An entry stops unconverged once it plainly cannot reach its `rival`'s likelihood.
+    An entry also counts as stalled once it plainly cannot reach its `rival`'s likelihood.
     """
     size, columns = coef.shape
     step, change = coef - anchor, np.zeros(size)
     coef, alpha = anchor.copy(), alpha.copy()
     value, reach = np.full(size, -np.inf), np.full(size, np.inf)
     converged, stalled = np.zeros((2, size), bool)
-    active = np.ones(size, bool) if rival is None else np.isfinite(rival)
+    active = np.ones(size, bool) if wanted is None else wanted.copy()
     information = np.zeros((size, *[columns + surface.family.has_k] * 2))
-    for _ in range(MAX_PASSES):
+    for _ in range(passes):
         if not (tried := np.flatnonzero(active)).size:
             break
         sums = _sums(surface, tried, coef[tried] + step[tried], alpha[tried] + change[tried])
@@ -161,33 +166,48 @@ def climb(
         value[on], information[on] = sums.value, sums.information
         step[on], change[on], gain = newton_step(sums, columns, alpha[on], surface.mean_y[on], free_k)
         before = reach[on]
-        reach[on] = now = np.maximum(
-            np.sqrt(np.vecdot(step[on], step[on])) * surface.radius[on],
-            np.abs(change[on]) / (alpha[on] + 1 / surface.max_y[on]),
-        )
+        moved = np.hypot.reduce(step[on], axis=1, initial=0) * surface.radius[on]
+        # Where the likelihood is nearly linear, Newton's step is far too long. Long strides must be earned.
+        stride = np.maximum(STRIDE, 3 * np.where(np.isfinite(before), before, 0))
+        if (moved > stride).any():
+            share = np.minimum(stride / moved, 1)
+            step[on], change[on], moved = step[on] * share[:, None], change[on] * share, moved * share
+        reach[on] = now = np.maximum(moved, np.abs(change[on]) / (alpha[on] + 1 / surface.max_y[on]))
         # A short step that fails to shrink is rounding noise, unless it is a creep along a bound.
         noise = (now < 1e-4) & (now > before / 2) & (gain < 1e-8 * surface.mean_weight[on])
         converged[on] = done = (now < tolerance) | noise
         stalled[on] = watch_stall & ~done & (now > 1e-2) & (gain < STALLED * surface.mean_weight[on])
-        active[on] = ~done & ~stalled[on]
         if rival is not None:
-            active[on] &= value[on] + 4 * gain >= rival[on]
+            stalled[on] = value[on] + 4 * gain < rival[on]
+        active[on] = ~done & ~stalled[on]
     return Summit(
         coef + step * converged[:, None], alpha + change * converged, value, converged, stalled, information
     )
+
+
+def _climb_twice(
+    attempt: Callable[..., Summit], coef: Floats, anchor: Floats, wanted: Bools, patience: int
+) -> Summit:
+    """A start far up an exponential wall descends one unit a pass. From a constant mean, none is that far."""
+    summit = attempt(coef, wanted=wanted, passes=patience)
+    if (again := wanted & ~summit.converged & ~summit.stalled).any():
+        for first, second in zip(summit, attempt(anchor, wanted=again), strict=True):
+            first[again] = second[again]
+    return summit
 
 
 def maximise(
     surface: Surface, coef: Floats, alpha: Floats, free_k: bool, anchor: Floats, watch_stall: bool
 ) -> Summit:
     """The highest summit: with k free, there can be one at a finite k and another at the Poisson limit."""
-    summit = climb(surface, coef, alpha, free_k, anchor, watch_stall)
+    attempt = partial(climb, surface, alpha=alpha, free_k=free_k, anchor=anchor, watch_stall=watch_stall)
+    summit = _climb_twice(attempt, coef, anchor, np.ones(len(coef), bool), patience=50)
     inside = summit.converged & (summit.alpha > 0)
     if not free_k or not inside.any():
         return summit
-    rival = np.where(inside, summit.value, np.inf)
     poisson = replace(surface, family=family_of("poisson", surface.family.link.name))
-    limit = climb(poisson, summit.coef, np.zeros_like(alpha), False, summit.coef, rival=rival)
-    higher = limit.converged & (limit.value > rival + 1e-9 * surface.mean_weight)
+    attempt = partial(climb, poisson, alpha=0 * alpha, free_k=False, anchor=anchor, rival=summit.value)
+    limit = _climb_twice(attempt, summit.coef, anchor, inside, patience=5)
+    higher = limit.converged & (limit.value > summit.value + 1e-9 * surface.mean_weight)
     summit.coef[higher], summit.alpha[higher] = limit.coef[higher], 0
     return summit

@@ -77,7 +77,7 @@ class Diagnostics(Displayed):
         self._seal = sums if design.borrowed else None
         self.data = data = prepare(design, sums)
         # Each row's model, with -1 where its group is missing, and each model's label.
-        self.codes, self.groups = (None, None) if design.by is None else _group_codes(design.by)
+        self.codes, self.groups = (None, None) if design.by is None else group_codes(design.by)
         self.engine = Regression.from_arrays(
             design.x,
             data.y,
@@ -271,7 +271,7 @@ class Diagnostics(Displayed):
         return models[0] if self.groups is None else dict(zip(self.groups.tolist(), models, strict=True))
 
 
-def _group_codes(by: pd.DataFrame) -> tuple[Ints, pd.Index]:
+def group_codes(by: pd.DataFrame) -> tuple[Ints, pd.Index]:
     import pandas as pd
 
     if by.shape[1] == 1:

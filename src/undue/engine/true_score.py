@@ -1,0 +1,57 @@
+"""The score of all rows at many shifts from the fit: one pass over the data."""
+
+from itertools import product
+
+import numpy as np
+
+from undue.engine.arrays import Floats, Ints, spans
+from undue.engine.blocks import Block
+from undue.engine.downdate import Origin
+from undue.engine.fit import Fit, Fitted
+from undue.engine.likelihood import scores
+
+_TILE = 49_152  # linear predictors held at once
+_WIDE = 128  # shifts at once
+
+
+def true_score(fit: Fit, origin: Origin, entries: Ints, shift: Floats) -> Floats:
+    """For these models, at shifts of shape (B, q, m)."""
+    p, shape, sparse = origin.columns, shift.shape, fit.solution.sparse
+    root = origin.given_root if sparse else origin.root[entries]
+    moves, alpha = root @ shift[:, :p], origin.alpha_at(entries, shift)
+
+    def job(rows: Fitted) -> Floats:
+        block, eta = rows.block, rows.eta
+        if len(entries) < len(eta):
+            block, eta = block.take(entries), eta[entries]
+        score = np.zeros(shape)
+        _add_rows(score, block, eta, origin, moves, alpha)
+        if origin.free_k and block.tally is not None:
+            terms = block.tally.large.shape[1]
+            wide = max(min(shape[2], _TILE // terms), 1)
+            for b, j in product(spans(shape[0], _TILE // (wide * terms)), spans(shape[2], wide)):
+                score[b, p:, j] += block.tally.take(b).count_part(alpha[b, :, j], second=False)[0]
+        return score
+
+    score = fit.rows.reduce(job)
+    score[:, :p] = root.mT @ score[:, :p]
+    return score
+
+
+def _add_rows(score: Floats, block: Block, eta: Floats, origin: Origin, moves: Floats, alpha: Floats) -> None:
+    """Add a block's rows, a tile at a time. A tile's arrays are (models, rows, shifts)."""
+    (size, p, m), n = moves.shape, eta.shape[2]
+    y, eta, weights = block.y.mT, eta.mT, block.prior()
+    wide = min(m, _WIDE)
+    tall = min(n, _TILE // wide)
+    for b, i in product(spans(size, _TILE // (wide * tall)), spans(n, tall)):
+        x = block.x[b, :, i].mT if block.sparse is None else block.sparse[i]
+        for j in spans(m, wide):
+            moved = x @ moves[b, :, j] if block.sparse is None else (x @ moves[0, :, j])[None]
+            moved += eta[b, i]
+            in_eta, against_alpha = scores(origin.family, y[b, i], moved, alpha[b, :, j], origin.free_k)
+            if block.weights is not None:
+                in_eta *= weights[b, :, i].mT
+            score[b, :p, j] += x.mT @ in_eta if block.sparse is None else x.T @ in_eta[0]
+            if against_alpha is not None:
+                score[b, p:, j] -= weights[b, :, i] @ against_alpha
