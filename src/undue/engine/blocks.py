@@ -107,9 +107,13 @@ class InMemory(Store[A]):
     rows: int
 
     def reduce(self, job: Callable[[A], R], combine: Callable[[R, R], R] = add, tick: Tick = None) -> R:
+        if len(self.items) == 1 and tick is None:  # for a small model, the bookkeeping would cost the most
+            return job(self.items[0])
         return reduce(combine, ticking(in_threads(job, self.items), len(self.items), tick))
 
     def derive(self, job: Callable[[A], R], tick: Tick = None) -> Store[R]:
+        if len(self.items) == 1 and tick is None:
+            return InMemory([job(self.items[0])], self.rows)
         return InMemory(list(ticking(in_threads(job, self.items), len(self.items), tick)), self.rows)
 
 

@@ -1,6 +1,7 @@
 """The same block functions on Dask: one tall model over partitions, or many small ones over workers."""
 
 import logging
+import signal
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -113,9 +114,16 @@ def cluster(scheduler: Any = None, workers: int | None = None) -> Iterator[Any]:
                 client = stack.enter_context(distributed.Client(scheduler, timeout=10))
             except (OSError, ValueError) as error:
                 raise InputError(f"No Dask scheduler answers at {scheduler!r}: {error}") from None
+        if workers is not None:
+            client.run(_leave_interrupts_to_the_client)
         stack.enter_context(client.as_current())
         stack.callback(batch_mapper.reset, batch_mapper.set(partial(_on_workers, client)))
         yield client
+
+
+def _leave_interrupts_to_the_client() -> None:
+    """Ctrl-C reaches every process of a terminal, and each worker would print a traceback."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
 @contextmanager

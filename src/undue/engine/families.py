@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
-from undue.engine.arrays import TINY, Bools
+from undue.engine.arrays import TINY, Bools, lazy
 from undue.engine.arrays import Floats as Floats
 from undue.engine.links import LINEAR, POSITIVE_LINKS, PROBABILITY_LINKS, Link
 from undue.errors import unknown
@@ -152,7 +153,7 @@ class Family:
     def __reduce__(self) -> tuple[object, ...]:
         return family_of, (self.name, self.link.name)
 
-    @property
+    @lazy
     def linear(self) -> bool:
         """Least squares, for which one step is exact."""
         return self.terms is _least_squares
@@ -213,12 +214,16 @@ _FAMILIES = {
 
 def family_of(name: str, link: str | None = None) -> Family:
     """The family of that name, with R's default link unless one is given."""
-    key = str(name).lower()
+    return _family(str(name).lower(), None if link is None else str(link).lower())
+
+
+@cache
+def _family(key: str, link: str | None) -> Family:
     if key not in _FAMILIES:
-        raise unknown("family", name, _FAMILIES)
+        raise unknown("family", key, _FAMILIES)
     terms, deviance, default, free = _FAMILIES[key]
     links = PROBABILITY_LINKS if terms is _binomial else POSITIVE_LINKS
-    chosen = default if link is None else str(link).lower()
+    chosen = default if link is None else link
     if chosen not in links:
         raise unknown(f"{key} link", link, links)
     if (key, chosen) == ("gaussian", "identity"):

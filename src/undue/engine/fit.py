@@ -61,20 +61,20 @@ def evaluate(solution: Solution) -> Fit:
     if totals.gradient is not None:
         # One round of refinement. The rows are redone only if it moves them by more than rounding would.
         solution = replace(solution, coef=solution.coef + (root @ totals.gradient)[..., 0])
-        if (inner(totals.gradient, totals.gradient) * totals.n > 1e-20 * totals.pearson).any():
+        if np.count_nonzero(totals.gradient.mT @ totals.gradient * totals.n > 1e-20 * totals.pearson):
             rows, totals = _row_pass(solution, root)
         terms = solution.coef * squares.norms
         noise = (16 * EPS) ** 2 * (totals.size + np.vecdot(terms, terms)[:, None, None])
     perfect = totals.pearson <= noise
     pearson = totals.pearson
-    if perfect.any():
+    if np.count_nonzero(perfect):
         pearson = pearson * ~perfect
         rows = rows.derive(lambda fitted: replace(fitted, pearson=fitted.pearson * ~perfect))
     least_slack, most_drop = (
         totals.extremes[0] if len(totals.extremes) == 1 else np.max(totals.extremes, axis=0)
     )
     dominant = np.where(perfect | (not family.free_dispersion), np.inf, (1 - FRAGILE) * pearson)
-    if ((least_slack > -FRAGILE) | (most_drop > dominant)).any():
+    if np.count_nonzero((least_slack > -FRAGILE) | (most_drop > dominant)):
         rows = _repair(rows, solution, root, dominant, 100 * precision * np.sqrt(rank[:, 0, 0]), noise)
     dispersion = pearson / (totals.n - rank) if family.free_dispersion else np.ones_like(pearson)
     return Fit(solution, root, rows, totals.n, rank, pearson, dispersion, perfect)

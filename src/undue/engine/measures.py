@@ -36,11 +36,10 @@ class Scales:
     @lazy
     def usable(self) -> Bools:
         """Models that have diagnostics: (B, 1, 1)."""
-        solution = self.fit.solution
-        reduced = solution.infinite[..., None].any(axis=1, keepdims=True)
-        return (
-            solution.converged[:, None, None] & ((self.fit.n > self.fit.rank) | reduced) & (self.fit.rank > 0)
-        )
+        fit, solution = self.fit, self.fit.solution
+        # Once separated rows are set aside, those left may be few. They are then of leverage 1.
+        enough = (fit.n > fit.rank) | np.logical_or.reduce(solution.infinite, axis=1)[:, None, None]
+        return np.logical_and(fit.rank, enough & solution.converged[:, None, None])
 
     @lazy
     def root(self) -> Floats:
@@ -48,7 +47,7 @@ class Scales:
         solution = self.fit.solution
         absent = (solution.squares.aliased | solution.infinite)[..., None]
         root = solution.given(self.fit.root)
-        return np.where(absent, np.nan, root) if absent.any() else root
+        return np.where(absent, np.nan, root) if np.count_nonzero(absent) else root
 
     @lazy
     def unit_root(self) -> Floats:
@@ -91,7 +90,7 @@ class RowMeasures:
     @lazy
     def _absent(self) -> Bools | None:
         absent = ~self.scales.usable if self.weights is None else ~self.scales.usable | (self.weights == 0)
-        return absent if absent.any() else None
+        return absent if np.count_nonzero(absent) else None
 
     def _present(self, values: Floats) -> Floats:
         return values if self._absent is None else np.where(self._absent, np.nan, values)
@@ -100,7 +99,7 @@ class RowMeasures:
     def _slack(self) -> Floats:
         """1 - hat, and NaN where a row cannot be deleted, which then spreads to its measures."""
         slack = self.rows.slack
-        return self._present(slack if slack.all() else np.where(slack > 0, slack, np.nan))
+        return self._present(slack if slack.min(initial=1) > 0 else np.where(slack > 0, slack, np.nan))
 
     @lazy
     def _score(self) -> Floats:

@@ -37,6 +37,7 @@ SMALL = 4096  # entries of x: BLAS threads no product this small, and the cost o
 # Measures that share most of their work are computed together.
 _OF_FIT = ("std_resid", "student_resid", "cooks_d_onestep", "covratio")
 _OF_DELETION = ("cooks_d", "dffits", "press_resid")
+_OF_SMALL = (*_OF_FIT, *_OF_DELETION, "hat", "dfbetas", "rms_change")
 
 
 class _Piece(NamedTuple):
@@ -63,6 +64,7 @@ class Regression:
     ) -> None:
         self.batches, self.shape, self.models, self.family, self.k = batches, shape, models, family, k
         self.exact = exact and not family.linear
+        self._small = shape[0] * shape[1] < SMALL
         self._cache: dict[str, NDArray[Any]] = {}
         # A model of one block keeps the values that its measures share: with exact deletion, and without.
         self._whole: dict[bool, RowMeasures] = {}
@@ -98,8 +100,7 @@ class Regression:
     @contextmanager
     def working(self) -> Iterator[None]:
         """The setting for any pass. Overflow and 0/0 mark steps and rows that the engine tests for itself."""
-        small = self.shape[0] * self.shape[1] < SMALL
-        with self._lock, np.errstate(all="ignore"), nullcontext() if small else serial_blas():
+        with self._lock, np.errstate(all="ignore"), nullcontext() if self._small else serial_blas():
             yield
 
     def _per_model(self, job: Callable[[Scales], NDArray[Any]], default: Any) -> NDArray[Any]:
@@ -108,6 +109,11 @@ class Regression:
             for batch, part in zip(self.batches, in_threads(job, self.scales), strict=True):
                 values[batch.models] = part
         return values
+
+    @property
+    def all_fitted(self) -> bool:
+        """A quicker way to learn that every outcome is OK."""
+        return sum(np.count_nonzero(scales.usable) for scales in self.scales) == self.models
 
     @lazy
     def outcome(self) -> Ints:
@@ -172,11 +178,11 @@ class Regression:
         cached = self._cache.get(name)
         if cached is not None:
             return cached
-        if self.shape[0] * self.shape[1] < SMALL and not (self.exact and name not in OF_DELETION):
-            return self.measures([name, *_OF_FIT, *_OF_DELETION])[name]
-        return self.measures(
-            _OF_FIT if name in _OF_FIT else _OF_DELETION if name in _OF_DELETION else [name]
-        )[name]
+        if self._small and self.family.linear:
+            return self.measures([name, *_OF_SMALL])[name]
+        return self.measures(next((group for group in (_OF_FIT, _OF_DELETION) if name in group), [name]))[
+            name
+        ]
 
     def measures(self, names: Sequence[str]) -> dict[str, NDArray[Any]]:
         """Several measures in one pass."""
@@ -188,7 +194,7 @@ class Regression:
                         self._cache.pop(name, None)
                 for name, values in zip(missing, self._compute(missing), strict=True):
                     values = values.T if name in PER_COEFFICIENT else values[0]
-                    values.flags.writeable = False
+                    values.setflags(write=False)
                     found[name] = self._cache[name] = values
         return {name: found[name] for name in names}
 

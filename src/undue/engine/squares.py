@@ -58,8 +58,8 @@ def _from_gram(products: Floats, moments: Floats) -> Squares | None:
     squares = diagonal(products)
     empty = squares == 0
     norms = np.sqrt(squares)
-    null = np.zeros_like(products)
-    if has_empty := empty.any():
+    null = np.zeros(products.shape)
+    if has_empty := np.count_nonzero(empty):
         diagonal(null)[:] = empty
         products = products + null
     try:

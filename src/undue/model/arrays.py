@@ -81,7 +81,7 @@ def _numbers(values: Any, name: str) -> Floats:
     try:
         if hasattr(values, "iloc"):
             return values.to_numpy(np.float64, na_value=np.nan)
-        if np.ma.isMaskedArray(values):
+        if hasattr(values, "filled"):
             return np.ma.filled(values.astype(np.float64), np.nan)
         array = np.asarray(values)
         if array.dtype.kind in "cMm":

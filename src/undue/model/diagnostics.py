@@ -88,7 +88,8 @@ class Diagnostics(Displayed):
             self.codes,
             method == "exact",
         )
-        if self.groups is None and (outcome := self.engine.outcome[0]) not in (Outcome.OK, Outcome.SEPARATED):
+        alone = self.groups is None
+        if alone and not self.engine.all_fitted and (outcome := self.engine.outcome[0]) != Outcome.SEPARATED:
             raise InputError(failure(outcome, self.engine.estimates.n[0], len(design.columns)))
 
     def __len__(self) -> int:

@@ -10,6 +10,8 @@ from undue.engine.threads import in_threads, serial_blas
 from undue.errors import InputError, in_rows
 from undue.model.design import Design
 
+_EVERY_ROW = np.ones(1, bool)
+
 
 @dataclass(frozen=True)
 class Prepared:
@@ -73,7 +75,7 @@ def prepare(design: Design, sums: Floats) -> Prepared:
 
 def _live(design: Design, missing: Bools | None) -> Bools:
     """The rows whose values matter."""
-    live = np.ones(1, bool) if missing is None else ~missing
+    live = _EVERY_ROW if missing is None else ~missing
     return live if design.weights is None else live & (design.weights != 0)
 
 
