@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import undue
@@ -82,3 +84,31 @@ def test_groups_from_several_columns_or_an_array():
         joined[::-1],
     ):
         assert_allclose(undue.diagnose("y ~ x", data, by=by).cooks_d, expected)
+
+
+CELLS = st.sampled_from([0.0, 0.0, 1.0, 1.0, 2.0, 5.0, 40.0, np.nan])
+ROWS = st.tuples(CELLS, CELLS, st.sampled_from(["a", "b", "c", None]), st.sampled_from("pq"))
+
+
+@settings(max_examples=60)
+@given(
+    st.lists(ROWS, max_size=20),
+    st.sampled_from(["1", "x + g", "0 + g:x", "scale(x)", "poly(x, 2)", "ns(x, 2)", "bs(x, 4)"]),
+    st.sampled_from(["gaussian", "poisson"]),
+)
+def test_degenerate_tables_give_our_error_or_the_groups_own_results(rows, right, family):
+    data = pd.DataFrame(rows, columns=["y", "x", "g", "site"])
+    try:
+        together = undue.diagnose(f"y ~ {right}", data, family=family, by="site")
+    except undue.InputError:
+        return
+    assert together.rows().index.equals(data.index)
+    for _, part in data.groupby("site"):
+        try:
+            alone = undue.diagnose(f"y ~ {right}", part, family=family)
+        except undue.InputError as error:
+            # Whether a factor is an ID is judged on the whole table.
+            assert "ok" not in together.status[part.index] or "looks like an ID" in str(error)
+        else:
+            assert list(together.status[part.index]) == list(alone.status)
+            assert_allclose(together.cooks_d[part.index], alone.cooks_d, rtol=1e-5, atol=1e-9)
