@@ -108,7 +108,7 @@ def compare(result: Diagnostics | Sensitivity, ax: Axes | None = None) -> Axes:
     if table.empty or not both.rows:
         return nothing(ax, title, " ".join(both.findings[:1]))
     if len(table) > MOST_PAIRS:
-        title, table = f"The {MOST_PAIRS} that change most", most_changed(table)[:MOST_PAIRS]
+        title, table = f"The {MOST_PAIRS} terms that change most", most_changed(table)[:MOST_PAIRS]
     keys = table.iloc[:, : table.columns.get_loc("term")]
     estimates, errors = (table[[name, f"{name}_without"]].to_numpy().T for name in ("estimate", "std_error"))
     reach = _critical(both, keys) * errors
@@ -183,7 +183,7 @@ def overturn(result: Overturn, ax: Axes | None = None) -> Axes:
     # A step of several rows has no one name.
     steps = 1 + np.flatnonzero(np.diff(x) == 1)[:200]
     details = [f"then {number(y[at])}, p = {number(path['p_value'].iat[at], 2)}" for at in steps]
-    spots = spots_of(ax, x[steps], y[steps], map(label_text, path["row"].iloc[steps]), details)
+    spots = spots_of(ax, x[steps], y[steps], (row_words([row]) for row in path["row"].iloc[steps]), details)
     Names(ax, spots, spots[:5], np.column_stack([x, y]))
     ax.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
     return finish(

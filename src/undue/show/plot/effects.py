@@ -31,6 +31,7 @@ from undue.show.plot.style import (
 from undue.show.plot.subject import (
     Rows,
     checked,
+    finite_fit,
     group_of,
     influential,
     largest,
@@ -44,7 +45,7 @@ from undue.terminal import number
 
 MOST_LINES = 200
 STEPS = 60
-NO_PREDICTOR = "The model has no predictor to draw along."
+NO_PREDICTOR = "The model has no predictor with an estimate to draw along."
 
 
 def added_variable(
@@ -54,6 +55,7 @@ def added_variable(
     (d, group), ax = one_model(d), canvas(ax)
     if (j := column_of(d, term)) is None:
         return nothing(ax, "Added variable", NO_PREDICTOR)
+    d = finite_fit(d)
     estimates, name = d.engine.estimates, short(d.design.columns[j])
     slope, root = estimates.coef[0, j], np.sqrt(d.measure("working_weight"))
     # Column j of the inverse of X'WX, over its own entry j, takes the other columns out of column j.
@@ -78,6 +80,7 @@ def component_residual(
     (d, group), ax = one_model(d), canvas(ax)
     if (effect := effect_of(d, term)) is None:
         return nothing(ax, "Component plus residual", NO_PREDICTOR)
+    d = finite_fit(d)
     coef = np.nan_to_num(d.engine.estimates.coef[0, effect.columns])
     residual = working_residuals(d)
     component = _combined(d.design.x[:, effect.columns], coef)
@@ -103,6 +106,7 @@ def leave_one_out(
     title = f"Without each row in turn{group}"
     if (effect := effect_of(d, term)) is None:
         return nothing(ax, title, NO_PREDICTOR)
+    d = finite_fit(d)
     view, coef = _slice(d, effect), d.engine.estimates.coef
     rows = ranking(d)[np.isfinite(d.cooks_d[ranking(d)])][:MOST_LINES]
     curves = view.curves(coef - d.dfbeta[rows])
@@ -115,8 +119,8 @@ def leave_one_out(
         ax.add_collection(LineCollection(list(curves), colors=GREY, **look), autolim=False)  # type: ignore[arg-type]
         ax.plot(*curves[0].T, color=ORANGE, linestyle=DASHED, linewidth=1.8, zorder=4, gid="without")
         key.append((stroke(ORANGE, DASHED), f"without {row_words(d.index[rows[:1]])}"))
-        others = "another" if len(rows) < MOST_LINES else f"another of the top {MOST_LINES}"
-        key.append((stroke(GREY, "-", 0.8), f"without {others}"))
+        others = "others" if len(rows) < MOST_LINES else f"others of the top {MOST_LINES}"
+        key.append((stroke(GREY, "-", 0.8), others))
     if len(needed := np.flatnonzero(np.isinf(d.cooks_d))):
         key.append((stroke("none"), f"no fit without {row_words(d.index[needed])}"))
     return finish(ax, title, effect.axis.name, unit, key)
@@ -144,6 +148,7 @@ def with_without(
     title = f"With and without {row_words(d.index[rows])}{group}"
     if (effect := effect_of(d, term)) is None:
         return nothing(ax, title, NO_PREDICTOR)
+    d = finite_fit(d)
     view, coef, left_out = _slice(d, effect), d.engine.estimates.coef, np.zeros(len(d), bool)
     left_out[rows] = True
     named = rows[largest(np.nan_to_num(d.cooks_d[rows]), 5)]

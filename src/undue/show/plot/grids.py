@@ -11,12 +11,11 @@ from matplotlib.figure import Figure
 from undue.errors import InputError
 from undue.model.diagnostics import Diagnostics
 from undue.show.plot import effects, index, leverage_plots, panel, panel_summaries, residual
-from undue.show.plot.style import ShownFigure
+from undue.show.plot.style import SIZE, ShownFigure
 from undue.show.plot.subject import checked, one_model
 from undue.show.plot.terms import by_sway, distinct_effects
 from undue.surveillance.screening import Screening
 
-CELL = (4.7, 3.6)
 MOST_TERMS = 9
 
 
@@ -68,7 +67,7 @@ def _grid(plots: Sequence[Callable[..., Axes]], figure: Figure | None) -> Figure
     across = 2 if len(plots) == 4 else min(len(plots), 3)
     down = -(-len(plots) // across)
     if figure is None:
-        figure = ShownFigure((CELL[0] * across, CELL[1] * down), layout="constrained")
+        figure = ShownFigure((SIZE[0] * across, SIZE[1] * down), layout="constrained")
     grid = figure.add_gridspec(down, across, hspace=0.06, wspace=0.06)
     for at, plot in enumerate(plots):
         plot(ax=figure.add_subplot(grid[at]))

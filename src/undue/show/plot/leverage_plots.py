@@ -32,6 +32,7 @@ from undue.show.plot.subject import (
     ranking,
     why_empty,
 )
+from undue.terminal import number
 
 LARGEST_BUBBLE = 520.0  # square points
 HAT = "leverage (hat value)"
@@ -97,7 +98,11 @@ def influence(d: Diagnostics, ax: Axes | None = None, *, labels: Labels = None) 
     ax.axhline(0, color=FAINT, linewidth=1, zorder=1)
     named = list(notable(d, size))
     named += [row for row in largest(d.hat, 1) if d.flags["hat"][row] and row not in named]
-    draw_rows(ax, d, d.hat, values, size, np.array(named, np.intp), labels, areas=areas)
+
+    def distance(row: int) -> str:
+        return f" ({number(d.cooks_d[row], 2)})"
+
+    draw_rows(ax, d, d.hat, values, size, np.array(named, np.intp), labels, areas=areas, suffix=distance)
     ax.margins(0.09, 0.13)
     key = [(line, f"leverage {cutoff_name(d, 'hat')}") for line, _ in draw_cutoff(ax, d, "hat", upright=True)]
     limits = limit_range(d, "student_resid")

@@ -19,7 +19,7 @@ GAPS = (5.0, 11.0, 19.0, 30.0, 44.0, 62.0, 85.0)  # from a point to its name, in
 _TURNS = np.radians([0, 180, 90, 270, 35, 145, 325, 215, 65, 115, 295, 245])  # the preferred sides first
 _DIRECTIONS = np.tile(np.column_stack([np.cos(_TURNS), np.sin(_TURNS)]), (len(GAPS), 1))
 _DISTANCES = np.repeat(GAPS, len(_TURNS))
-MOST_AVOIDED = 1500
+MOST_AVOIDED = 800
 
 
 class Spot(NamedTuple):
@@ -41,7 +41,8 @@ class Names(Artist):
     def __init__(self, ax: Axes, spots: Sequence[Spot], written: Sequence[Spot], crowd: Floats) -> None:
         super().__init__()
         self.ax, self.spots, self.written = ax, spots, written
-        self.crowd = crowd[:: len(crowd) // MOST_AVOIDED + 1]
+        # The last points drawn are the marked ones, which matter most.
+        self.crowd = np.r_[crowd[:-MOST_AVOIDED][:: len(crowd) // MOST_AVOIDED + 1], crowd[-MOST_AVOIDED:]]
         self.texts = [self._text(spot) for spot in written]
         self.set_in_layout(False)
         ax.add_artist(self)
@@ -58,7 +59,7 @@ class Names(Artist):
             fontsize=SMALL,
             zorder=5,
             annotation_clip=False,
-            bbox={"facecolor": self.ax.get_facecolor(), "alpha": 0.7, "linewidth": 0, "pad": 0.6},
+            bbox={"facecolor": self.ax.get_facecolor(), "alpha": 0.6, "linewidth": 0, "pad": 0.6},
             **PLAIN,
         )
         text.set_in_layout(False)
@@ -142,7 +143,8 @@ def _costs(
 
     cost = _DISTANCES + np.arange(len(centres)) % len(_TURNS) * 0.3
     cost = cost + 22 * np.sqrt(covered(crowd, 2.5)) + 300 * covered(anchors, 3)
-    cost += 6 * covered(anchors[(anchors != anchor).any(axis=1)], 9)
+    # A name that is next to another point could be taken for that one's.
+    cost += 7 * np.sqrt(covered(crowd[(abs(crowd - anchor) > 0.01).any(axis=1)], 8))
     cost += 9 * (covered(strokes, 0) > 0)
     for path in leaders:
         cost += 60 * (covered(path, 0) > 0)

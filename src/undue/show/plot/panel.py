@@ -74,6 +74,7 @@ def series(s: Screening, unit: Hashable | None = None, ax: Axes | None = None) -
     grids, panel = screened(s).grids, s.panel
     at = int(np.nan_to_num(grids["suspicion"]).max(axis=1).argmax()) if unit is None else _place(s, unit)
     ax, title, cases = canvas(ax, (7.6, 3.7)), short(panel.units[at], 50), panel.cases[at]
+    title = f"Unit {title}" if title.isdigit() else title
     if np.isnan(cases).all():
         return nothing(ax, title, "This unit has no reports.")
     time, labels = np.arange(len(cases)), panel.calendar.labels

@@ -54,7 +54,7 @@ def canvas(ax: Axes | None, size: tuple[float, float] = SIZE) -> Axes:
     ax.tick_params(labelsize=SMALL, color=GREY, length=3, width=0.7)
     ax.margins(0.06, 0.08)
     for axis in ax.xaxis, ax.yaxis:
-        axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+        axis.set_major_locator(MaxNLocator(7, steps=[1, 2, 5, 10], min_n_ticks=3))
         axis.set_major_formatter(FuncFormatter(tick))
     return ax
 
@@ -83,9 +83,7 @@ def log_scale(ax: Axes, side: str, values: Any) -> None:
 
 def root_scale(ax: Axes, largest: float) -> None:
     """A square-root scale for y, on which one huge value does not flatten the rest."""
-    ax.set_yscale(
-        "function", functions=(lambda y: np.sign(y) * np.sqrt(abs(y)), lambda root: root * abs(root))
-    )
+    ax.set_yscale("function", functions=(_root, _square))
     ticks = [np.inf]
     for step in np.outer(10 ** (np.floor(np.log10(largest)) - np.arange(3)), [5, 2, 1]).flat:
         if step <= largest and min(np.sqrt(ticks[-1]) - np.sqrt(step), np.sqrt(step)) > 0.12 * np.sqrt(
@@ -94,6 +92,14 @@ def root_scale(ax: Axes, largest: float) -> None:
             ticks.append(step)
     ax.yaxis.set_major_locator(FixedLocator([0, *ticks[:0:-1]]))
     ax.yaxis.set_major_formatter(FuncFormatter(tick))
+
+
+def _root(values: Any) -> Any:
+    return np.sign(values) * np.sqrt(abs(values))
+
+
+def _square(roots: Any) -> Any:
+    return roots * abs(roots)
 
 
 def short(name: object, most: int = LONGEST_NAME) -> str:
@@ -116,6 +122,8 @@ def finish(ax: Axes, title: str, x: str, y: str, key: Key = ()) -> Axes:
     ax.set_xlabel(short(x, 64), fontsize=NORMAL, **PLAIN)
     ax.set_ylabel(_wrapped(short(y, 76), 38), fontsize=NORMAL, **PLAIN)
     room = ax.bbox.width * 72 / ax.figure.dpi
+    if ax.figure.figure.get_layout_engine() is not None:
+        room = 1.29 * room - 55  # the layout will take back the usual margins, less the axis's labels
     lines = 0
     if key:
         words = [printable(text) for _, text in key]

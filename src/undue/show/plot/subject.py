@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import replace
 from functools import wraps
 from typing import TypeVar
 from weakref import WeakKeyDictionary
@@ -140,7 +141,15 @@ def group_of(d: Diagnostics, code: int) -> tuple[Diagnostics, str]:
     return d.group(d.groups[code]), f", in {short(label_text(d.groups[code]))}"
 
 
+def finite_fit(d: Diagnostics) -> Diagnostics:
+    """The same fit with every coefficient finite: separated rows, which take no part, are given no weight."""
+    if not d.engine.estimates.infinite.any():
+        return d
+    weights = np.where(np.isnan(d.hat), 0, 1 if d.design.weights is None else d.design.weights)
+    return Diagnostics(replace(d.design, weights=weights), d.method, d.cutoffs)
+
+
 def why_empty(d: Diagnostics) -> str:
     if d.engine.estimates.exact_fit.any():
         return "The model fits exactly. The residuals are rounding noise, so no row is ranked."
-    return "No row has this measure. The result's notes say why."
+    return "No row has this measure: there is no fit, or too few rows are left once one is deleted."

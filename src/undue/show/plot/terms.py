@@ -85,6 +85,8 @@ def effect_of(d: Diagnostics, name: str | None) -> Effect | None:
         term = next((term for term, columns in terms.items() if column in columns), None)
     else:
         column = terms[term][0]
+    if np.isnan(d.hat).all():
+        return None
     if term is not None and term in design.factors:
         return Effect(list(terms[term]), _axis(design.factors[term], term))
     if term is not None and len(reads.get(term, ())) == 1 and design.data is not None:
@@ -112,7 +114,7 @@ def _axis(values: Any, name: str) -> Axis:
     if column.dtype.kind in "iuf":
         return Axis(column.to_numpy(float, na_value=np.nan), name)
     if column.dtype.kind == "M":
-        years = column.dt.year + (column.dt.dayofyear - 1 + column.dt.hour / 24) / (
+        years = column.dt.year + (column.dt.day_of_year - 1 + column.dt.hour / 24) / (
             365 + column.dt.is_leap_year
         )
         return Axis(years.to_numpy(float, na_value=np.nan), f"{name} (year)")

@@ -41,7 +41,9 @@ def explorer_data(s: Screening, units: Ints) -> dict[str, Any]:
         "units": [
             {
                 "name": printable(panel.units[at]),
-                "region": "" if panel.region is None else printable(panel.region[at] or ""),
+                "region": ""
+                if panel.region is None or panel.region[at] is None
+                else printable(panel.region[at]),
                 "status": status[at],
                 "root": bool(root),
                 "cases": _series(panel.cases[at]),

@@ -17,6 +17,7 @@ from undue.errors import InputError, counted
 from undue.model.diagnostics import Diagnostics
 from undue.model.status import ROW_STATUSES
 from undue.model.verdict import model_name
+from undue.show.plot.marks import DRAWN_IN_FULL
 from undue.show.plot.style import short
 from undue.show.plot.subject import (
     cutoff_text,
@@ -33,6 +34,7 @@ from undue.show.report.parts import render
 from undue.terminal import number
 
 EXPLAINED = 3
+NEGLIGIBLE = 0.2  # standard errors; no coefficient moves by more than sqrt(p D) of them
 PRESS_CELLS = 200_000  # a larger model is spared the second exact deletion that the refit's PRESS takes
 BY_CHANCE = " This cut-off flags about 1 row in 20 even where nothing is wrong."
 ADVICE = (
@@ -73,6 +75,7 @@ def fit_page(d: Diagnostics, include: Sequence[Finding] = (), level: float = LEV
         findings=list(_findings(d, both, further)),
         columns=row_columns(d),
         total=len(d),
+        thinned=len(d) > DRAWN_IN_FULL,
         explained=list(_explained(d)),
         both=both,
         coefficients=coefficient_columns(d.coefficients() if both is None else both.coefficients),
@@ -104,8 +107,11 @@ def _opening(name: str) -> str:
 
 
 def _headline(d: Diagnostics, both: Sensitivity | None) -> str:
-    if not len(ranking(d)):
+    if not len(top := ranking(d)[:1]):
         return "The model fits exactly" if d.engine.estimates.exact_fit.any() else "No row could be ranked"
+    (name,) = map(_opening, row_names(d, top))
+    if np.isinf(d.cooks_d[top[0]]):
+        return f"{name} is needed for {'the' if d.groups is None else 'its'} model to have a fit"
     if both is not None and both.changes:
         what = "a conclusion" if len(both.changes) == 1 else "the conclusions"
         if len(both.rows) == 1:
@@ -113,11 +119,10 @@ def _headline(d: Diagnostics, both: Sensitivity | None) -> str:
         if d.groups is not None:
             return f"In some groups, a few rows change {what}"
         return f"{counted(len(both.rows), 'row')} together change {what}"
-    if not len(top := influential(d, 1)):
+    if not d.flags["cooks_d"][top[0]]:
         return "No row stands out for its influence"
-    name = _opening(row_names(d, top)[0])
-    if np.isinf(d.cooks_d[top[0]]):
-        return f"{name} is needed for the model to have a fit"
+    if d.cooks_d[top[0]] * d.engine.estimates.rank.max() < NEGLIGIBLE**2:
+        return "No single row moves the fit by much"
     return f"{name} is the most influential of {counted(len(d), 'row')}"
 
 
