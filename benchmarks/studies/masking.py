@@ -10,7 +10,7 @@ from scipy import special
 
 import undue
 
-SHAPES = (15, 2), (20, 4), (30, 3), (50, 5), (50, 10), (120, 5), (1000, 10)
+SHAPES = (15, 2), (20, 4), (30, 10), (50, 5), (120, 5), (1000, 10)
 FAMILIES = "gaussian", "poisson", "negbin", "quasipoisson", "gamma", "binomial"
 
 

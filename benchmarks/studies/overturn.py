@@ -1,7 +1,7 @@
 """`overturn` against a search of every set: python -m benchmarks.studies.overturn
 
-The data are simulated: 16 to 24 rows, with heavy tails in the predictors and the errors. The exhaustive search
-shares no code with undue. Problems that need no rows, or more than MOST, are left out.
+The data are simulated: 16 to 24 rows, with heavy tails in the predictors and the errors. The exhaustive
+search shares no code with undue. Problems that need no rows, or more than MOST, are left out.
 """
 
 import itertools

@@ -45,6 +45,12 @@ def test_a_majority_that_fits_exactly():
     assert undue.masking(undue.from_arrays(np.vander(x, 2), y)).rows == list(range(24, 30))
 
 
+def test_a_rounded_response_is_not_taken_for_an_exact_fit():
+    rng = np.random.default_rng(0)
+    x, y = np.vander(rng.normal(size=80), 2), rng.choice([2, 3, 4], 80, p=[0.15, 0.7, 0.15])
+    assert undue.masking(undue.from_arrays(x, y)).table.empty
+
+
 def test_each_group_is_searched_by_itself():
     rng = np.random.default_rng(0)
     parts = [simulate(rng, "gaussian", 60, 3, planted).design for planted in (0, 6)]

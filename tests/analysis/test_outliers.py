@@ -44,6 +44,15 @@ def test_a_gross_error_cannot_hide_behind_the_spread_that_it_causes(family, spre
     assert test["statistic"].idxmax() == 3
 
 
+def test_the_method_of_deletion_does_not_change_the_test():
+    ships = undue.example("ships")
+    exact, quick = (
+        undue.diagnose("incidents ~ type + year", ships, family="negbin", exposure="service", method=method)
+        for method in ("exact", "one-step")
+    )
+    assert_allclose(undue.outlier_test(quick)["p_value"], undue.outlier_test(exact)["p_value"], rtol=1e-5)
+
+
 def test_a_count_that_is_far_too_low_is_found():
     y = np.random.default_rng(0).negative_binomial(5, 5 / 305, 120)
     y[7] = 2

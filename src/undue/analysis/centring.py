@@ -1,4 +1,4 @@
-"""Powers and interactions, recognised from the numbers so that no formula is needed, and their centred form."""
+"""Powers and interactions, recognised from the numbers and not from a formula, and their centred form."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -13,7 +13,7 @@ Products = Mapping[int, tuple[int, int]]  # a column, and the two whose product 
 
 
 def products_of(x: Floats, geometry: Geometry) -> Products:
-    """Two random sums of a column have a ratio that only its multiples share, so all pairs are tried at once."""
+    """Two random sums of a column have a ratio that only its multiples share: all pairs are tried at once."""
     slopes, columns = np.array(geometry.slopes), geometry.columns[geometry.slopes]
     probe = x[probe_rows(len(x))][:, columns]
     if len(x) > PROBES:  # a rare level's column may be 0 in all of those rows

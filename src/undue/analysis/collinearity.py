@@ -41,8 +41,8 @@ def collinearity(d: Diagnostics) -> Collinearity:
     """Variance inflation factors, correlations and condition indices, with the symptoms that they cause.
 
     `vif` is R's `car::vif`, and `sqrt_vif` is vif^(1 / (2 df)): how many times the overlap widens a standard
-    error. `vif_centred` is the VIF once powers and interactions are formed from centred predictors. `level` is
-    ok, concerning (above 5), serious (above 10), structural (centring cures it) or aliased.
+    error. `vif_centred` is the VIF once powers and interactions are formed from centred predictors. `level`
+    is ok, concerning (above 5), serious (above 10), structural (centring cures it) or aliased.
     """
     check_single(d, "collinearity")
     sample = sample_of(d)
@@ -51,11 +51,12 @@ def collinearity(d: Diagnostics) -> Collinearity:
         table, products = _inflation(d, sample, geometry)
         # A term inside a power or an interaction has no effect of its own to test.
         entangled = {at for column, pair in products.items() for at in (column, *pair)}
-        overlapping = table["sqrt_vif"][table["sqrt_vif"].between(OVERLAPPING**0.5, np.inf, "neither")]
-        ranked = overlapping.sort_values(ascending=False, kind="stable").index
-        symptoms = list(
-            symptoms_of(d, sample, geometry, [t for t in ranked if entangled.isdisjoint(geometry.terms[t])])
+        overlap, terms = table["sqrt_vif"].to_numpy() ** 2, list(geometry.terms.items())
+        ranked = (
+            terms[at] for at in np.argsort(-overlap, kind="stable") if OVERLAPPING < overlap[at] < np.inf
         )
+        separate = [name for name, columns in ranked if entangled.isdisjoint(columns)]
+        symptoms = list(symptoms_of(d, sample, geometry, separate))
         names = pd.Index([d.design.columns[j] for j in geometry.columns], name="term")
         conditions = _conditions(geometry, names)
         correlation = _correlation(d, sample, geometry, names)
@@ -130,7 +131,7 @@ def _correlation(d: Diagnostics, sample: Sample, geometry: Geometry, names: pd.I
 
 def _findings(table: pd.DataFrame) -> Iterator[str]:
     levels, vif, centred = (table[name].to_numpy() for name in ("level", "vif", "vif_centred"))
-    widening, kinds = table["sqrt_vif"].to_numpy(), np.where(table["df"] > 1, "GVIF", "VIF")
+    widening, kinds = table["sqrt_vif"].to_numpy(), np.where(table["df"].to_numpy() > 1, "GVIF", "VIF")
     order = np.argsort(-widening, kind="stable")
     at = {
         level: order[levels[order] == level] for level in ("serious", "concerning", "structural", "aliased")
@@ -151,7 +152,8 @@ def _findings(table: pd.DataFrame) -> Iterator[str]:
         these = named(
             f"{table.index[i]} from {number(vif[i])} to {number(centred[i])}" for i in at["structural"]
         )
-        yield f"Some inflation comes only from powers and interactions, and is harmless. Centring takes {these}."
+        yield "Some inflation comes only from powers and interactions, and is harmless."
+        yield f"Centring takes the VIF of {these}."
     if at["aliased"].size:
         yield f"Other columns determine these exactly: {named(table.index[at['aliased']])}."
     if len(table) < 2 and not any(map(len, at.values())):
@@ -171,7 +173,7 @@ def _condition_finding(conditions: pd.DataFrame, largest: float) -> str:
 
 def _notes(table: pd.DataFrame, geometry: Geometry) -> list[str]:
     notes = []
-    if table["level"].isin(["serious", "concerning"]).any():
+    if not {"serious", "concerning"}.isdisjoint(table["level"].tolist()):
         notes.append(
             "Fitted values and predictions within the data are unharmed. To interpret these coefficients, "
             "combine the overlapping predictors or keep one of them."

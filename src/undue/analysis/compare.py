@@ -20,7 +20,7 @@ from undue.analysis.result import (
     shown,
 )
 from undue.analysis.robust import RobustFit, robust_fit
-from undue.analysis.sensitivity import Sensitivity, sensitivity
+from undue.analysis.sensitivity import ESTIMATES, Sensitivity, sensitivity
 from undue.analysis.transform import Transformed, transformed_fit
 from undue.display import Block
 from undue.engine.arrays import Ints
@@ -31,7 +31,6 @@ from undue.model.tables import table
 from undue.terminal import number
 
 DISCOUNTED = 0.5  # a robust weight below this is that of a residual beyond 2.7 standard deviations
-_ESTIMATES = ("estimate", "std_error", "p_value")
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -88,7 +87,7 @@ def compare(
         findings += _robust_findings(d, sturdy, rows, coefficients)
     if rescaled is not None:
         theirs = rescaled.fit.coefficients()
-        coefficients = coefficients.assign(**{f"{name}_transformed": theirs[name] for name in _ESTIMATES})
+        coefficients = coefficients.assign(**{f"{name}_transformed": theirs[name] for name in ESTIMATES})
         standing |= _standing(rescaled.fit, rows, "_transformed")
         findings += _transformed_findings(rescaled, rows)
     return Comparison(
@@ -102,8 +101,8 @@ def compare(
         fits=_fits(d, both.refit, rows),
         standing=row_table(d, rows, standing),
         robust=sturdy,
-        transformed=rescaled and rescaled.fit,
-        power=rescaled and rescaled.power,
+        transformed=None if rescaled is None else rescaled.fit,
+        power=None if rescaled is None else rescaled.power,
     )
 
 
@@ -175,8 +174,8 @@ def _robust_findings(d: Diagnostics, sturdy: RobustFit, rows: Ints, lines: pd.Da
         (((lines["estimate_robust"] - lines[name]) / lines["std_error"]) ** 2).sum()
         for name in ("estimate", "estimate_without")
     ]
-    them = "it" if len(rows) == 1 else "them"
-    yield f"The {sturdy.name} fit keeps every row, and is nearer the fit {'with' if gaps[0] <= gaps[1] else 'without'} {them}."
+    nearer = f"{'with' if gaps[0] <= gaps[1] else 'without'} {'it' if len(rows) == 1 else 'them'}"
+    yield f"The {sturdy.name} fit keeps every row, and is nearer the fit {nearer}."
     low = rows[sturdy.weights[rows] < DISCOUNTED]
     if low.size:
         weights = named(number(weight, 2) for weight in sturdy.weights[low])
@@ -192,7 +191,8 @@ def _transformed_findings(rescaled: Transformed, rows: Ints) -> Iterator[str]:
     still = rows[fit.flags["cooks_d"][rows]]
     opening, rule = f"Fitted to {fit.design.response},", fit.rules["cooks_d"].text
     if still.size:
-        yield f"{opening} {in_rows(fit.index[still])} still {'stands' if len(still) == 1 else 'stand'} out ({rule})."
+        verb = "stands" if len(still) == 1 else "stand"
+        yield f"{opening} {in_rows(fit.index[still])} still {verb} out ({rule})."
     if (calm := rows[~fit.flags["cooks_d"][rows]]).size:
         yield (
             f"{'There,' if still.size else opening} {in_rows(fit.index[calm])} "

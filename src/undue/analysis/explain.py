@@ -110,8 +110,8 @@ class _Row:
         yield f"Row {self.label}{place} is {', but '.join(parts)}."
         yield self._residual()
         fit = d.engine.estimates
-        average = fit.rank[self.model] / fit.n[self.model]
-        yield f"Its leverage is {number(d.hat[at])}, {number(d.hat[at] / (average or 1), 2)} times the average."
+        relative = d.hat[at] * fit.n[self.model] / max(fit.rank[self.model], 1)
+        yield f"Its leverage is {number(d.hat[at])}, {number(relative, 2)} times the average."
         yield self._distance()
         passed = (f"{b.rule} ({number(b.value)} against {number(b.limit)})" for b in self.breaches)
         yield f"It passes these cut-offs: {'; '.join(passed)}." if self.breaches else "It passes no cut-off."
@@ -127,7 +127,8 @@ class _Row:
             source, predicted = "the fit gives", d.fitted[at]
         name = d.design.response + " as a proportion" * (d.design.trials is not None)
         test = f" (studentised residual {number(d.student_resid[at])}; Bonferroni {p_text(self.adjusted)})"
-        return f"Its value of {name} is {number(y, 5)} where {source} {number(predicted, 4)}{'' if np.isnan(self.adjusted) else test}."
+        test = "" if np.isnan(self.adjusted) else test
+        return f"Its value of {name} is {number(y, 5)} where {source} {number(predicted, 4)}{test}."
 
     def _distance(self) -> str:
         distance = self.d.cooks_d[self.at]
@@ -175,7 +176,7 @@ class _Row:
                 else " and trials" * (design.trials is not None)
             )
             checks.append(
-                f"its value of {design.response}{denominator} against the source, for a slip of digits or units"
+                f"its value of {design.response}{denominator} against the source, for a wrong digit or unit"
             )
         if self.high_leverage:
             checks.append(f"its predictors{self._unusual()}")

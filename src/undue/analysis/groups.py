@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.linalg import solve_triangular
 
-from undue.analysis.result import Finding, check_result, check_single, group_codes, model_of, named, shown
+from undue.analysis.result import Finding, check_result, check_single, grouping, model_of, named, shown
 from undue.analysis.sample import solved
 from undue.display import Block
 from undue.engine.arrays import Bools, Floats, Ints
@@ -49,21 +49,21 @@ class Groups(Finding):
 def groups(d: Diagnostics, by: Any) -> Groups:
     """Delete each group in turn, exactly. `by` is a column's name, a list of names, or one label per row.
 
-    `cooks_d` is Cook's distance for the whole group, `leverage` is the sum of its rows' hat values, and a group
-    is flagged above 4 / (number of groups). `shift` is how far the coefficient `moves_most` moves without it,
-    in standard errors. Where `d` has a model per group, each model's own clusters are deleted from it.
+    `cooks_d` is Cook's distance for the whole group, `leverage` is the sum of its rows' hat values, and a
+    group is flagged above 4 / (number of groups). `shift` is how far the coefficient `moves_most` moves
+    without it, in standard errors. Where `d` has a model per group, each loses its own clusters.
     """
     check_result(d)
     if d.groups is None:
         check_single(d, "groups")
-    given, labels = group_codes(d, by, "by")
+    given, labels = grouping(d, by, "by")
     if len(labels) < 2:
         raise InputError(f"`by` makes {counted(len(labels), 'group')}. Deleting one needs at least two.")
     codes, labels, models = _within_models(d, given, labels)
     fit, fitted, count = d.engine.estimates, ~np.isnan(d.hat), len(labels)
     n, leverage = (np.bincount(codes + 1, values, count + 1)[1:] for values in (fitted, np.nan_to_num(d.hat)))
     deletion = d.engine.delete_groups(codes)
-    lost, distance = _estimable_part(d, np.where(fitted, codes, -1), models, leverage, deletion)
+    lost, distance = _estimable_part(d, np.where(fitted, codes, -1), models, leverage > WHOLE, deletion)
     # With nothing left to estimate, there is no fit to compare with.
     emptied = (lost | np.isnan(fit.coef[models])).all(axis=1) & (n > 0)
     status = np.where(emptied, RowStatus.NO_REFIT, deletion.status)
@@ -88,7 +88,7 @@ def groups(d: Diagnostics, by: Any) -> Groups:
     table = pd.DataFrame(columns, labels)
     return Groups(
         findings=list(_findings(table, limit)),
-        notes=list(_notes(d, table, fitted & (given < 0), lost[~emptied].any())),
+        notes=list(_notes(d, table, fitted & (given < 0), bool(lost[~emptied].any()))),
         table=table,
         dfbeta=pd.DataFrame(dfbeta, labels, names),
         dfbetas=pd.DataFrame(dfbetas, labels, names),
@@ -118,12 +118,12 @@ def _within_models(d: Diagnostics, codes: Ints, labels: pd.Index) -> tuple[Ints,
 
 
 def _estimable_part(
-    d: Diagnostics, codes: Ints, models: Ints, leverage: Floats, deletion: SetDeletion
+    d: Diagnostics, codes: Ints, models: Ints, heavy: Bools, deletion: SetDeletion
 ) -> tuple[Bools, Floats]:
     """The coefficients that only each group determines, and its Cook's distance in the other directions."""
     lost, distance = np.zeros(deletion.dfbeta.shape, bool), deletion.cooks_d.copy()
-    # The hat values sum to the rank, so there are no more of these than coefficients.
-    candidates = np.flatnonzero(leverage > WHOLE)
+    # The hat values sum to the rank, so there are no more heavy groups than coefficients.
+    candidates = np.flatnonzero(heavy)
     if not candidates.size:
         return lost, distance
     fit, estimates, weights = solved(d.engine), d.engine.estimates, d.measure("working_weight")
@@ -158,8 +158,8 @@ def _findings(table: pd.DataFrame, limit: Floats) -> Iterator[str]:
         f"4/{4 / limit[0]:,.0f} = {number(limit[0])}" if np.ptp(limit) == 0 else "4 / (groups in the model)"
     )
     these = f": {named(table.index[ranked[flagged[ranked]][:6]].tolist())}" * bool(flagged.any())
-    passing = f"{flagged.sum():,}" if flagged.any() else "none"
-    yield f"Of {counted(len(table), 'group')}, {passing} {'have' if flagged.sum() > 1 else 'has'} a Cook's distance above {rule}{these}."
+    passing = f"{flagged.sum():,} have" if flagged.sum() > 1 else "1 has" if flagged.any() else "none has"
+    yield f"Of {counted(len(table), 'group')}, {passing} a Cook's distance above {rule}{these}."
     top, label = table.iloc[ranked[0]], table.index[ranked[:1]].tolist()[0]
     if top["status"] == "no_refit":
         yield f"Without {label} the model cannot be fitted."

@@ -23,7 +23,7 @@ from undue.analysis.result import (
 from undue.analysis.sample import Sample, Solved, row_spans, sample_of, solved
 from undue.analysis.trimmed import trimmed_start, trimmed_variance
 from undue.display import Block
-from undue.engine.arrays import Bools, Floats, Ints
+from undue.engine.arrays import Bools, Floats, Ints, lazy
 from undue.engine.estimates import Outcome
 from undue.engine.threads import as_worker, in_threads, serial_blas
 from undue.errors import InputError, counted
@@ -34,7 +34,7 @@ from undue.terminal import number
 ADMITTED = 0.005  # while the clean set grows, a row joins it with a p-value above this
 MOST_ROUNDS = 12
 REINFORCED = 1.5  # the rows' joint Cook's distance over the sum of their own, above which they act together
-SMALL_SAMPLE = 2.5  # rows per root of the rank, up to which a tight majority is put down to chance in full
+SMALL_SAMPLE = 1.6  # rows per coefficient, up to which a tight majority is put down to chance in full
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -62,8 +62,8 @@ def masking(d: Diagnostics, *, seed: int = 0) -> Masking:
     """Find outliers that single-row deletion misses, from a fit that up to half of the rows cannot bend.
 
     `rows` holds the outliers from that fit where there are two or more and they hide one another. In `table`,
-    `p_bonferroni` tests a row against that fit, `p_single` is the same from `outlier_test`, and `hidden` marks
-    a row which that test misses. With a model per group, each is searched by itself.
+    `p_bonferroni` tests a row against that fit, `p_single` is the same from `outlier_test`, and `hidden`
+    marks a row which that test misses. With a model per group, each is searched by itself.
     """
     check_result(d)
     if d.groups is None:
@@ -79,7 +79,7 @@ def masking(d: Diagnostics, *, seed: int = 0) -> Masking:
         codes[rows] = models
         joint[: models.max() + 1] = d.engine.delete_groups(codes).cooks_d
     distances = d.cooks_d[rows] if rows.size else adjusted
-    apart = np.bincount(models, np.nan_to_num(distances, posinf=np.inf), count)
+    apart = np.bincount(models, np.nan_to_num(distances, posinf=np.inf), count).astype(float)
     together = (np.bincount(models, hidden, count) > 0) | (joint > REINFORCED * apart)
     masked = (together & (np.bincount(models, minlength=count) > 1))[models]
     columns = {
@@ -129,6 +129,18 @@ class _Search:
     units: Units
     aliased: Bools
 
+    @lazy
+    def least_dispersion(self) -> float:
+        """In rounded data a majority can fit exactly, and a row one step away from it is no outlier."""
+        family, some = self.sample.family, slice(None, None, len(self.sample) // 5_000 + 1)
+        if family.counts or family.proportions:
+            return 1e-100
+        values, typical = np.unique(self.sample.y[some]), np.median(np.abs(self.sample.y[some]))
+        spread = max(np.diff(values).min(initial=np.ptp(values)) / 2, 1e-9 * typical, 1e-100)
+        return float(
+            (spread / typical if family.name == "gamma" else spread) ** 2 * np.median(self.units.size[some])
+        )
+
     def run(self, rng: np.random.Generator) -> _Judged | None:
         """Grow a clean set from the trimmed fit, then take back every row that is not significantly out."""
         n = len(self.sample)
@@ -160,13 +172,11 @@ class _Search:
         if estimates.outcome[0] != Outcome.OK or estimates.n[0] <= estimates.rank[0]:
             return None
         spare, alpha = estimates.n[0] - estimates.rank[0], fit.alpha[:1]
-        # Where the majority fits exactly, only rounding error is in scale with it.
-        floor = (1e-9 * np.median(np.abs(sample.y[clean]))) ** 2 * family.linear + 1e-100
-        dispersion = max(estimates.dispersion[0], floor)
+        dispersion = max(estimates.dispersion[0], self.least_dispersion)
         eta, free = sample.eta(fit.coef[0]), fit.null[0][:, fit.aliased[0] & ~self.aliased]
         estimated = family.free_dispersion or (family.has_k and sample.k is None)
         # Among few rows, chance alone makes a tight majority. Allow for the spread that trimming has cut off.
-        doubt = min(SMALL_SAMPLE * np.sqrt(estimates.rank[0]) / len(sample), 1)
+        doubt = min(SMALL_SAMPLE * estimates.rank[0] / len(sample), 1)
         widening = trimmed_variance(clean.mean()) ** (-doubt * estimated / 2)
 
         def job(span: slice) -> Floats:
@@ -221,7 +231,10 @@ def _findings(
             else "Each is an outlier by itself too, but they understate one another's influence."
         )
         if d.groups is None:
-            yield f"Together their Cook's distance is {number(joint[0])}; one at a time it sums to {number(apart[0])}."
+            yield (
+                f"Together their Cook's distance is {number(joint[0])}; "
+                f"one at a time it sums to {number(apart[0])}."
+            )
     if not masked.all():
         yield f"Outlying without being masked: {named(lines.index[~masked].tolist())}."
 

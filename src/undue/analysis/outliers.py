@@ -12,7 +12,7 @@ from undue.analysis.laws import law, units_of
 from undue.analysis.result import LEVEL, Finding, check_result, check_share, model_of, row_table, shown
 from undue.analysis.sample import every_row
 from undue.display import Block
-from undue.engine.arrays import TINY, Floats, Ints, spans
+from undue.engine.arrays import Floats, Ints, spans
 from undue.engine.threads import as_worker, in_threads
 from undue.model.diagnostics import Diagnostics
 from undue.model.status import ROW_STATUSES
@@ -20,6 +20,9 @@ from undue.model.tables import table
 
 BLOCK = 32_768
 DOMINANT = 1.0  # Cook's distance
+MOST_EXCESS = 4.0  # in sparse counts, more would cost power and prevent no false alarm
+# A row is deleted exactly where it moves its own linear predictor, or the variance, by this much.
+TELLING_MOVE, TELLING_SPREAD = 0.05, 0.003
 
 
 def outlier_test(d: Diagnostics, level: float = LEVEL) -> pd.DataFrame:
@@ -33,9 +36,10 @@ def outlier_test(d: Diagnostics, level: float = LEVEL) -> pd.DataFrame:
     check_result(d)
     check_share("level", level)
     statistic, freedom, p_value = tested(d)
-    adjusted = bonferroni(d, p_value)
+    adjusted, untested = bonferroni(d, p_value), np.isnan(p_value)
+    codes = d.status_codes * untested if untested.any() else np.zeros(len(d), np.int8)
     columns = {
-        "status": pd.Series(ROW_STATUSES).array.take(d.status_codes),
+        "status": pd.Series(ROW_STATUSES).array.take(codes),
         "student_resid": d.student_resid.copy(),
         "statistic": statistic,
         "df": freedom,
@@ -91,26 +95,6 @@ def tested(d: Diagnostics, rows: Ints | None = None) -> Floats:
     return np.hstack(list(in_threads(lambda span: as_worker(test, span), list(spans(len(d), BLOCK)))))
 
 
-def _without_dominant(d: Diagnostics) -> tuple[Ints, Floats]:
-    """Each model's row that bends the whole fit, or -1, and the dispersion in a true refit without it.
-
-    Such a row inflates the other rows' residuals, which the one-step dispersion cannot take back.
-    """
-    dispersion, dominant = d.engine.estimates.dispersion, np.full(d.engine.models, -1)
-    rows = np.flatnonzero(np.isfinite(d.cooks_d) & (d.cooks_d > DOMINANT))
-    if not rows.size:
-        return dominant, dispersion
-    rows, models = rows[np.argsort(d.cooks_d[rows])], model_of(d)
-    dominant[models[rows]] = rows
-    rest = np.flatnonzero(
-        (dominant[models] >= 0) & (dominant[models] != np.arange(len(d))) & ~np.isnan(d.hat)
-    )
-    refitted = np.full(d.engine.models, np.nan)
-    found = every_row(d).take(rest).fit(models[rest]).estimates.dispersion
-    refitted[: len(found)] = found
-    return np.where(np.isnan(refitted), -1, dominant), np.where(np.isnan(refitted), dispersion, refitted)
-
-
 class _Test:
     """The tail of the leave-one-out predictive distribution, by Laplace's method.
 
@@ -121,63 +105,86 @@ class _Test:
     """
 
     def __init__(self, d: Diagnostics) -> None:
-        self.d, self.family, self.models = d, d.design.family, model_of(d)
-        fit, family = d.engine.estimates, self.family
-        self.student = d.student_resid
-        self.freedom = np.maximum(fit.n - fit.rank - 1, 0) if family.free_dispersion else fit.n + np.inf
+        fit, family, models = d.engine.estimates, d.design.family, model_of(d)
+        self.d, self.family, self.student = d, family, d.student_resid
+        spare = np.maximum(fit.n - fit.rank - 1, 0)
+        self.freedom = (spare if family.free_dispersion else spare + np.inf)[models]
         if family.name == "gaussian":
             return
-        self.units = units_of(d)
-        self.measures = d.engine.measures(
-            ["fitted", "linear_predictor", "hat", "std_resid", "press_resid", "deleted_k"]
-        )
-        mean = np.where(np.isnan(d.hat), np.nan, d.fitted)
-        self.dominant, self.rest = np.full(d.engine.models, -1), fit.dispersion
-        if family.free_dispersion:
-            self.dominant, self.rest = _without_dominant(d)
-            # The heavier a distribution's tails, the less its Pearson residuals say about the dispersion.
-            dispersion = d.per_row(self.rest)
-            if family.name == "gamma":
-                excess = np.where(np.isnan(mean), 0, 3 * dispersion / self.units.size)
-            else:
-                rarer = np.minimum(mean, 1 - mean) if family.proportions else mean
-                excess = 3 * np.maximum(dispersion - self.units.step, 0) / (self.units.size * rarer)
-            self.freedom = self.freedom / (1 + d.per_model(np.minimum(excess, 4)) / fit.n)
-        self.free_k = family.has_k and d.design.k is None
-        if self.free_k:
+        self.units, self.eta, hat = units_of(d), d.measure("linear_predictor"), d.hat
+        self.alpha, self.dispersion = 1 / fit.k[models], fit.dispersion[models]
+        point = family.at(d.data.y, self.eta, self.alpha)
+        mean, self.widening = point.base.mean, np.ones(len(d))
+        self.move = np.abs(point.score() / point.expected()) * hat / (1 - hat)
+        telling = self.move > TELLING_MOVE * family.link.scale(self.eta)
+        if family.has_k and d.design.k is None:
             # A row's information about 1/k is half the square of this.
-            self.damped = mean / (1 + mean / d.per_row(fit.k))
-            self.information = d.per_model(self.damped**2)
-            self.bias = d.per_model(d.hat * self.damped) / self.information
-            self.spare = 1 - fit.rank / fit.n
+            damped, share = mean / (1 + self.alpha * mean), (1 - fit.rank / fit.n)[models]
+            information = d.per_model(damped**2)[models]
+            self.freedom = np.maximum((information / damped**2 - 1) * share, 1)
+            # Maximum likelihood underestimates 1/k, as it does a variance.
+            self.widening = np.sqrt(1 + damped * d.per_model(hat * damped)[models] / (information * share))
+            telling |= family.deviance(d.data.y, mean, self.alpha) > TELLING_SPREAD * self.freedom
+        rows = np.flatnonzero(telling & ~np.isnan(self.student))
+        distance, k = _deleted(d, rows)
+        self.alpha[rows] = np.where(np.isnan(k), self.alpha[rows], 1 / k)
+        # The other rows' curvature differs between the two fits: take it halfway.
+        stretch = (distance / d.cooks_d_onestep[rows]) ** 0.25
+        self.move[rows] *= np.where(np.isfinite(stretch), stretch, 1)
+        if family.free_dispersion:
+            dominant, rest = _without_dominant(d, rows, distance)
+            self.freedom = self.freedom / (1 + d.per_model(self._excess(mean, rest[models])) / fit.n)[models]
+            self.dispersion *= np.where(d.std_resid == 0, 1, d.std_resid / self.student) ** 2
+            self.dispersion[dominant] = rest[models[dominant]]
+
+    def _excess(self, mean: Floats, dispersion: Floats) -> Floats:
+        """Half the excess kurtosis: with heavy tails, the residuals say less about the dispersion."""
+        if self.family.name == "gamma":
+            excess = np.where(np.isnan(mean), 0, 3 * dispersion)
+        else:
+            rarer = np.minimum(mean, 1 - mean) if self.family.proportions else mean
+            excess = 3 * np.maximum(dispersion - self.units.step, 0) / rarer
+        return np.minimum(excess / self.units.size, MOST_EXCESS)
 
     def __call__(self, rows: Any) -> Floats:
-        models = self.models[rows]
-        statistic, freedom = self.student[rows], self.freedom[models]
+        statistic = self.student[rows]
         if self.family.name != "gaussian":
-            statistic = self._statistic(rows)
-            if self.free_k:
-                damped, spare = self.damped[rows], self.spare[models]
-                freedom = np.maximum((self.information[models] / damped**2 - 1) * spare, 1)
-                # Maximum likelihood underestimates 1/k, as it does a variance.
-                statistic /= np.sqrt(1 + damped * self.bias[models] / spare)
-        freedom = np.where(np.isnan(statistic), np.nan, freedom)
+            statistic = np.where(np.isnan(statistic), np.nan, self._statistic(rows))
+        freedom = np.where(np.isnan(statistic), np.nan, self.freedom[rows])
         return np.stack([statistic, freedom, 2 * stdtr(freedom, -np.abs(statistic))])
 
     def _statistic(self, rows: Any) -> Floats:
-        family, fit, models = self.family, self.d.engine.estimates, self.models[rows]
-        mean, eta, hat, standard, press, k = (values[rows] for values in self.measures.values())
-        y, units, student, alpha = self.d.data.y[rows], self.units.take(rows), self.student[rows], 1 / fit.k
-        deleted_alpha = np.where(np.isnan(k), alpha[models], 1 / k)
-        dispersion = fit.dispersion[models] * np.where(standard == 0, 1, standard / student) ** 2
-        dominant = self.dominant[models] == (np.r_[rows] if isinstance(rows, slice) else rows)
-        dispersion = np.maximum(np.where(dominant, self.rest[models], dispersion), TINY**0.1)
-        score = law(family, y, mean, units, dispersion, deleted_alpha).normal_score()
+        y, units, alpha = self.d.data.y[rows], self.units.take(rows), self.alpha[rows]
+        point, dispersion = self.family.at(y, self.eta[rows], alpha), np.maximum(self.dispersion[rows], 1e-30)
+        score = law(self.family, y, point.base.mean, units, dispersion, alpha).normal_score()
+        cost = np.abs(point.score()) * units.size / dispersion * self.move[rows]
+        return np.copysign(np.sqrt(score**2 + cost), score) / self.widening[rows]
 
-        point = family.at(y, eta, alpha[models])
-        one_step = np.abs(point.score() / point.expected()) * hat / (1 - hat)
-        exact = np.abs(eta - family.link.of_mean(y - press))
-        # The other rows' curvature differs between the two fits: take it halfway.
-        move = np.where(np.isfinite(exact), np.sqrt(exact * one_step), one_step)
-        cost = np.abs(family.at(y, eta, deleted_alpha).score()) * units.size / dispersion * move
-        return np.where(np.isnan(student), np.nan, np.copysign(np.sqrt(score**2 + cost), score))
+
+def _deleted(d: Diagnostics, rows: Ints) -> tuple[Floats, Floats]:
+    """These rows' exact Cook's distances, and k without each."""
+    if not rows.size:
+        return np.zeros(0), np.zeros(0)
+    if d.engine.exact and len(rows) > 0.02 * len(d):  # all rows at once is then quicker, and is kept
+        return d.cooks_d[rows], d.deleted_k[rows]
+    deletion = d.engine.delete_sets(rows[:, None])
+    return deletion.cooks_d, deletion.k
+
+
+def _without_dominant(d: Diagnostics, rows: Ints, distance: Floats) -> tuple[Ints, Floats]:
+    """The row, if any, that bends each model's whole fit, and each dispersion in a true refit without it.
+
+    Such a row inflates the other rows' residuals, which the one-step dispersion cannot take back.
+    """
+    dispersion, models = d.engine.estimates.dispersion.copy(), model_of(d)
+    large = np.isfinite(distance) & (distance > DOMINANT)
+    rows = rows[large][np.argsort(-distance[large])]
+    bent, first = np.unique(models[rows], return_index=True)
+    if not bent.size:
+        return rows, dispersion
+    kept = np.isin(models, bent) & ~np.isnan(d.hat)
+    kept[rows[first]] = False
+    refits = every_row(d).take(np.flatnonzero(kept)).fit(np.searchsorted(bent, models[kept])).estimates
+    known = ~np.isnan(refits.dispersion)
+    dispersion[bent[known]] = refits.dispersion[known]
+    return rows[first][known], dispersion

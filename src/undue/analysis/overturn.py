@@ -1,5 +1,6 @@
 """How few rows overturn a finding?"""
 
+from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,7 +10,7 @@ import pandas as pd
 from scipy.special import stdtr
 
 from undue.analysis.overturn_search import Question, Step, search
-from undue.analysis.result import LEVEL, Finding, check_share, check_single, group_codes, named, p_text, shown
+from undue.analysis.result import LEVEL, Finding, check_share, check_single, grouping, named, p_text, shown
 from undue.analysis.sample import Sample, sample_of, solved
 from undue.display import Block
 from undue.engine.arrays import Ints
@@ -107,20 +108,18 @@ def overturn(
 
 
 def _column(d: Diagnostics, term: str | int) -> int:
-    """A coefficient by its name, by its formula term if that has only the one, or by its position."""
+    """A coefficient by its name or position, or by a term or a data column that has no other."""
     names, terms = list(d.design.columns), d.design.terms or {}
-    if term in names:
-        return names.index(str(term))
     if isinstance(term, int | np.integer) and 0 <= term < len(names):
         return int(term)
-    choices = {**terms, **{name: [at] for at, name in enumerate(names)}}
-    for name, variables in (d.design.term_variables or {}).items():
-        if (
-            len(variables) == 1
-            and sum(variables[0] in other for other in d.design.term_variables.values()) == 1
-        ):  # type: ignore[union-attr]
+    choices, reads = {**terms, **{name: [at] for at, name in enumerate(names)}}, d.design.term_variables or {}
+    uses = Counter(variable for variables in reads.values() for variable in variables)
+    for name, variables in reads.items():
+        if len(variables) == 1 and uses[variables[0]] == 1:
             choices.setdefault(str(variables[0]), terms[name])
-    columns = {_loosely(name): places for name, places in choices.items()}.get(_loosely(term))
+    columns = choices.get(str(term)) or {_loosely(name): at for name, at in choices.items()}.get(
+        _loosely(term)
+    )
     if columns is None:
         raise unknown("coefficient", term, names)
     if len(columns) > 1:
@@ -147,7 +146,7 @@ def _errors(errors: str | None, cluster: Any) -> str:
 
 
 def _clusters(d: Diagnostics, sample: Sample, cluster: Any) -> Ints:
-    codes = group_codes(d, cluster, "cluster")[0][sample.positions]
+    codes = grouping(d, cluster, "cluster")[0][sample.positions]
     if (codes < 0).any():
         blank = in_rows(d.index[sample.positions[codes < 0]])
         raise InputError(f"The cluster is missing in {blank}. Fill it in, or fit without those rows.")

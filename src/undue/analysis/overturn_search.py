@@ -170,7 +170,7 @@ def _least(values: Floats, count: int) -> Ints:
 
 
 def _need(margin: float, forecast: Floats, most: int) -> int:
-    """How many rows would meet the goal if their effects added up; more than `most` if that many would not."""
+    """How many rows would meet the goal if their effects added up; above `most` if those would not."""
     gains = margin - np.sort(np.partition(forecast, most - 1)[:most])
     return int(np.searchsorted(np.cumsum(np.maximum(gains, 0)), margin)) + 1
 

@@ -13,7 +13,8 @@ from undue.engine.arrays import Ints
 from undue.engine.estimates import Outcome
 from undue.errors import InputError, counted, listing
 from undue.model import tables
-from undue.model.diagnostics import Diagnostics
+from undue.model.diagnostics import Diagnostics, group_codes
+from undue.model.formula.options import read_by
 from undue.model.status import failure
 from undue.terminal import number
 
@@ -91,7 +92,8 @@ def p_text(p_value: float) -> str:
 def check_result(d: object) -> None:
     if not isinstance(d, Diagnostics):
         raise InputError(
-            f"This needs the result of undue.diagnose or undue.from_*, and got {type(d).__name__}."
+            "This needs the result of undue.diagnose or undue.from_* on a table in memory, "
+            f"and got {type(d).__name__}."
         )
 
 
@@ -118,11 +120,8 @@ def model_of(d: Diagnostics) -> Ints:
     return np.zeros(len(d), np.intp) if d.codes is None else d.codes
 
 
-def group_codes(d: Diagnostics, by: Any, option: str) -> tuple[Ints, pd.Index]:
+def grouping(d: Diagnostics, by: Any, option: str) -> tuple[Ints, pd.Index]:
     """Each row's group, -1 where it is missing, and the groups' labels."""
-    from undue.model.diagnostics import group_codes
-    from undue.model.formula.options import read_by
-
     frame = d.design.data
     if frame is None:
         if isinstance(by, str):

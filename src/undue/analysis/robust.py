@@ -150,7 +150,7 @@ class _Quasi:
         copies, square = self.units.copies, residual**2
         excess = (copies * slope) @ (np.minimum(square, HUBER**2) - self.spare * expected)
         curvature = (copies * slope**2) @ np.where(square < HUBER**2, square, 0) + TINY
-        return excess / curvature, abs(excess) / np.sqrt((copies * slope**2).sum())
+        return float(excess / curvature), float(abs(excess) / np.sqrt((copies * slope**2).sum()))
 
     def _variance(self, weight: Floats, drift: Floats, second: Floats, slope: Floats) -> Floats:
         x = self.sample.x

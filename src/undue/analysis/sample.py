@@ -110,7 +110,7 @@ def squares_of(
     responses: Callable[[slice], Floats] | None = None,
     columns: Callable[[Floats], Floats] = np.asarray,
 ) -> Squares:
-    """The engine's weighted least squares, as one model. Each function gives a (t, rows) array for a block."""
+    """The engine's weighted least squares, as one model. Each function gives a block's (t, rows) array."""
 
     def weigh(span: slice) -> Weighted:
         block = columns(x[span].T)[None]

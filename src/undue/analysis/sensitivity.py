@@ -16,6 +16,7 @@ from undue.model.overview import TOP_ROWS
 from undue.model.tables import coefficient_table, table
 from undue.terminal import number
 
+ESTIMATES = ("estimate", "std_error", "p_value")
 MOST_CHANGES = 4  # that are spelt out
 MOST_KEPT = 200  # as sentences; the table has them all
 # The gravest first. The last is of a coefficient that is significant in neither fit.
@@ -78,10 +79,8 @@ def _coefficients(
 ) -> tuple[pd.DataFrame, list[str], int]:
     """The table for the models that lose rows, sentences on the gravest changes, and how many there are."""
     names, fit = d.design.columns, d.engine.estimates
-    before, after = (
-        coefficient_table(result.engine, names, None)[["estimate", "std_error", "p_value"]].to_numpy().T
-        for result in (d, refit)
-    )
+    tables = (coefficient_table(result.engine, names, None) for result in (d, refit))
+    before, after = (np.array([lines[name].to_numpy() for name in ESTIMATES]) for lines in tables)
     if (refit.engine.estimates.rank < fit.rank).any():
         lost = solved(refit.engine).undetermined(solved(d.engine).aliased)
         after = np.where(lost.ravel(), np.nan, after)
@@ -91,8 +90,8 @@ def _coefficients(
     models, terms = np.divmod(np.arange(len(shift)), len(names))
     columns = {
         "term": np.asarray(names, object)[terms],
-        **dict(zip(("estimate", "std_error", "p_value"), before, strict=True)),
-        **dict(zip(("estimate_without", "std_error_without", "p_value_without"), after, strict=True)),
+        **dict(zip(ESTIMATES, before, strict=True)),
+        **{f"{name}_without": values for name, values in zip(ESTIMATES, after, strict=True)},
         "shift": shift,
         "change": np.array([*CHANGES, ""], object)[kinds],
     }
@@ -145,11 +144,16 @@ def _findings(
         if count > MOST_CHANGES:
             yield f"And {count - MOST_CHANGES:,} more."
         return
-    yield f"No conclusion changes without {subject}: no sign flips, and no test crosses {level * 100:g}%."
-    sizes = coefficients["shift"].abs()
-    if sizes.max() > 0:
-        most = coefficients.loc[sizes.idxmax()]
+    aside = "the intercept apart, " * any(coefficients["change"].tolist())
+    yield (
+        f"No conclusion changes without {subject}: {aside}no sign flips and no test crosses {level * 100:g}%."
+    )
+    sizes = np.nan_to_num(np.abs(coefficients["shift"].to_numpy()))
+    if sizes.any():
+        term, old, new = (
+            coefficients[name].iat[sizes.argmax()] for name in ("term", "estimate", "estimate_without")
+        )
         yield (
-            f"{most['term']} moves most, from {number(most['estimate'], 4)} to "
-            f"{number(most['estimate_without'], 4)} ({number(abs(most['shift']), 2)} standard errors)."
+            f"{term} moves most, from {number(old, 4)} to {number(new, 4)} "
+            f"({number(sizes.max(), 2)} standard errors)."
         )

@@ -44,7 +44,7 @@ class _Tests:
         return float(chdtrc(df, scaled))
 
     def quadratic(self, term: Sequence[int]) -> _Alone:
-        """From the full fit alone: exact for least squares, and otherwise a guide to what is worth a refit."""
+        """From the full fit alone: exact for least squares, and otherwise a guide to what to refit."""
         vectors, root, coef = self.centred[:, term], self.geometry.root[term], self.geometry.coef[term]
         if len(term) == 1:
             alone = self.signal @ vectors / (vectors**2).sum()
@@ -77,7 +77,7 @@ class _Tests:
     def overall(self) -> float:
         linear = self.sample.family.linear
         drop = self.signal @ self.signal if linear else self.refit(self.base)[1] - self.fit.deviance[0]
-        return self.p_value(drop, len(self.geometry.slopes))
+        return self.p_value(float(drop), len(self.geometry.slopes))
 
 
 def symptoms_of(d: Diagnostics, sample: Sample, geometry: Geometry, terms: Sequence[str]) -> Iterator[str]:
