@@ -186,6 +186,15 @@ def test_a_column_whose_type_differs_between_files(tmp_path):
     assert_allclose(undue.diagnose("y ~ x", tmp_path).hat.compute(), undue.diagnose("y ~ x", whole).hat)
 
 
+def test_a_text_response_whose_levels_lie_in_different_partitions():
+    data = simulated().assign(outcome=["died"] * 100 + ["lived", "died"] * 100)
+    ours, expected = (
+        undue.diagnose("outcome ~ w", table, family="binomial", method="one-step")
+        for table in (partitioned(data), data)
+    )
+    assert_same(ours, expected)
+
+
 def test_a_partition_of_stray_words_is_not_taken_for_a_factor():
     data = simulated().assign(size=[*map(str, range(200)), *["<5"] * 10, *map(str, range(90))])
     with pytest.raises(InputError, match="<5"):

@@ -31,6 +31,11 @@ def test_the_matrix_is_rs(formula):
     assert len(set(built.columns)) == built.x.shape[1]
 
 
+def test_splines_of_many_rows_equal_those_of_few():
+    formula = "y ~ ns(z, knots = 2.5) + bs(z, knots = c(2, 3))"
+    assert_allclose(design(formula, pd.concat([DATA] * 1000)).x, np.tile(design(formula).x, (1000, 1)))
+
+
 def test_names_and_terms():
     built = design("log(z) ~ C(m) * x + poly(w, 2) + I(x^2) + offset(o)")
     assert built.response == "log(z)"

@@ -84,10 +84,12 @@ def _response(
                 f"{response.label} means successes and failures, so it needs the binomial family."
             )
         return value.columns[0], value.columns.sum(axis=0)
+    if isinstance(value, Factor):
+        value = recoded(value, layout.levels[response])
     if not isinstance(value, Factor) or value.is_logical:
         with blaming(response):
             return as_numbers(value), None
-    levels = layout.levels[response]
+    levels = value.levels
     if not is_binomial or len(levels) != 2:
         raise InputError(
             f"The response {response.label} holds categories ({listing(map(level_name, levels), 4)}), not "
@@ -98,7 +100,7 @@ def _response(
         f"The model is for the chance that {response.label} is {level_name(levels[1])}, not "
         f"{level_name(levels[0])}."
     )
-    return recoded(value, levels).lookup([0.0, 1.0], np.nan), None
+    return value.lookup([0.0, 1.0], np.nan), None
 
 
 def _matrix(layout: Layout, rows: Stretch, factors: Mapping[Variable, Factor], notes: list[str]) -> Floats:

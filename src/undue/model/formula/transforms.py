@@ -10,7 +10,8 @@ from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
-from undue.engine.families import Floats
+from undue.engine.arrays import Floats, spans
+from undue.engine.threads import in_threads
 from undue.model.formula.values import ArgumentError, Basis, Codes, number_list, whole_number
 
 Groups: TypeAlias = Codes | int  # each row's group; 0 where all rows make one model
@@ -103,7 +104,7 @@ def bs(
     """B-splines. Beyond the boundary knots, the outermost polynomials continue."""
     power, first = whole_number(degree, "degree", 1, HIGHEST_DEGREE), int(not intercept)
     placed = _knots(sample, df, power + 1 - first, knots, boundary_knots)
-    return lambda x, g: Basis(_splines(x, g, placed, power)[first:])
+    return partial(_in_blocks, lambda x, g: _splines(x, g, placed, power)[first:])
 
 
 def ns(
@@ -122,18 +123,23 @@ def ns(
     )
     straight = np.linalg.qr(curvature, mode="complete").Q[..., 2:]  # (G, splines, columns)
 
-    def transform(x: Floats, g: Groups) -> Basis:
+    def columns(x: Floats, g: Groups) -> Floats:
         inside = np.clip(x, placed[g, 0], placed[g, -1])
         splines = _splines(inside, g, placed, 3)
         if boundary_knots is not None:
             splines += (x - inside) * _splines(inside, g, placed, 3, 1)
         if isinstance(g, int):
-            return Basis(straight[g].T @ splines[first:])
-        return Basis(
-            np.array([np.einsum("sn,ns->n", splines[first:], q[g]) for q in straight.transpose(2, 0, 1)])
-        )
+            return straight[g].T @ splines[first:]
+        return np.array([np.einsum("sn,ns->n", splines[first:], q[g]) for q in straight.transpose(2, 0, 1)])
 
-    return transform
+    return partial(_in_blocks, columns)
+
+
+def _in_blocks(columns: Callable[[Floats, Groups], Floats], x: Floats, g: Groups) -> Basis:
+    """A spline's many temporary arrays then stay in cache."""
+    blocks = list(spans(len(x), 16_384)) or [slice(0, 0)]
+    parts = in_threads(lambda rows: columns(x[rows], g if isinstance(g, int) else g[rows]), blocks)
+    return Basis(np.concatenate(list(parts), axis=1))
 
 
 def _knots(sample: Sample, df: object, least_df: int, knots: object, boundary: object) -> Floats:
@@ -169,21 +175,23 @@ def _splines(x: Floats, g: Groups, knots: Floats, degree: int, derivative: int =
     for knot in knots[:, 1:-1].T:
         piece += (knot[g] <= x) & (knot < knots[:, -1])[g] | (knot == knots[:, 0])[g]
     padded = np.pad(knots, ((0, 0), (degree, degree)), mode="edge")
-    start = g * padded.shape[1] + piece
-    near = [padded.ravel()[start + step] for step in range(1, 2 * degree + 1)]
+    # What depends on the knots alone is worked out for each piece, and then looked up for each row.
+    place, flat = g * padded.shape[1] + piece, padded.ravel()
+    past = [x - flat[step:].take(place) for step in range(1, 2 * degree + 1)]
     values: Sequence[Any] = [1.0]
     for order in range(1, degree + 1):
         raised: list[Any] = [0.0]
+        density = _reciprocal(flat[order:] - flat[:-order])
         for at, value in enumerate(values):
-            low, high = near[degree - order + at], near[degree + at]
-            share = value * _reciprocal(high - low)
-            down, up = (-order, order) if order > degree - derivative else (high - x, x - low)
-            raised[-1:] = [raised[-1] + down * share, up * share]
+            low, high = degree - order + at, degree + at
+            share = value * density[low + 1 :].take(place)
+            down, up = (order, order) if order > degree - derivative else (past[high], past[low])
+            raised[-1:] = [raised[-1] - down * share, up * share]
         values = raised
     splines = np.zeros((knots.shape[1] + degree - 1, len(x)))
-    rows = np.arange(len(x))
+    cells = piece * len(x) + np.arange(len(x))
     for at, value in enumerate(values):
-        splines[piece + at, rows] = value
+        splines[at:].ravel()[cells] = value
     return splines
 
 
