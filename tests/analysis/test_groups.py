@@ -45,6 +45,13 @@ def test_a_group_with_its_own_dummy(family, link, site):
     assert_allclose(result.table.loc[site].get("k", np.inf), rest_k, rtol=1e-5)
 
 
+def test_a_level_of_the_index_can_make_the_groups():
+    plain, indexed = (
+        undue.diagnose("y ~ x", table) for table in (panel(), panel().set_index(["site", "year"]))
+    )
+    pd.testing.assert_frame_equal(undue.groups(indexed, "year").table, undue.groups(plain, "year").table)
+
+
 def test_groups_of_one_row_are_single_row_deletion():
     d = undue.diagnose("y ~ x", panel(), family="negbin")
     table = undue.groups(d, np.arange(90)).table

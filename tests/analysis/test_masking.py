@@ -45,6 +45,11 @@ def test_a_majority_that_fits_exactly():
     assert undue.masking(undue.from_arrays(np.vander(x, 2), y)).rows == list(range(24, 30))
 
 
+def test_a_majority_of_zeros_is_blamed_on_the_model():
+    y = np.r_[np.zeros(70), np.random.default_rng(0).lognormal(3, 1, 30)]
+    assert "same value of y, 0," in undue.masking(undue.from_arrays(np.ones(100), y)).notes[0]
+
+
 def test_a_rounded_response_is_not_taken_for_an_exact_fit():
     rng = np.random.default_rng(0)
     x, y = np.vander(rng.normal(size=80), 2), rng.choice([2, 3, 4], 80, p=[0.15, 0.7, 0.15])

@@ -76,6 +76,7 @@ def test_every_analysis_reaches_the_terminal_the_json_and_the_folder(fit, tmp_pa
     for result in (*summary["explanations"], *(summary[name] for name in names)):
         assert result["findings"][0] in verdict
     assert summary["overturn"]["errors"] == "clustered"
+    assert pd.read_csv(tmp_path / "overturn_rows.csv")["row"].tolist() == summary["overturn"]["rows"]
     assert pd.read_csv(tmp_path / "groups.csv")["type"].tolist() == list("ABCDE")
     assert {"comparison", "overturn", "masking", "outliers", "vif"} < {
         file.stem for file in tmp_path.iterdir()

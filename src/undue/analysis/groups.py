@@ -162,10 +162,10 @@ def _findings(table: pd.DataFrame, limit: Floats) -> Iterator[str]:
     yield f"Of {counted(len(table), 'group')}, {passing} a Cook's distance above {rule}{these}."
     top, label = table.iloc[ranked[0]], table.index[ranked[:1]].tolist()[0]
     if top["status"] == "no_refit":
-        yield f"Without {label} the model cannot be fitted."
+        yield f"Without group {label} the model cannot be fitted."
     elif top["moves_most"]:
         yield (
-            f"Without {label} ({counted(top['n'], 'row')}, distance {number(top['cooks_d'])}), "
+            f"Without group {label} ({counted(top['n'], 'row')}, distance {number(top['cooks_d'])}), "
             f"{top['moves_most']} {'rises' if top['shift'] > 0 else 'falls'} by "
             f"{number(abs(top['shift']), 2)} standard errors."
         )

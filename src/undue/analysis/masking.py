@@ -45,7 +45,7 @@ class Masking(Finding):
     seed: int
 
     def details(self) -> Iterator[Block]:
-        lines = self.table.sort_values("p_bonferroni", kind="stable").drop(columns="masked")
+        lines = self.table.sort_values("statistic", key=np.abs, ascending=False).drop(columns="masked")
         yield from shown(lines, {"observed": 5, "expected": 4, "p_bonferroni": 2, "p_single": 2})
 
 
@@ -240,10 +240,16 @@ def _findings(
 
 
 def _notes(d: Diagnostics, masked: Bools) -> Iterator[str]:
-    if masked.any():
+    y = d.data.y[~np.isnan(d.hat)]
+    if masked.any() and d.design.family.free_dispersion and np.mean(y == (usual := np.median(y))) > 0.5:
+        yield (
+            f"Most rows have the same value of {d.design.response}, {number(usual)}, so any other value is "
+            "far from their fit. That says more about the model than about these rows."
+        )
+    elif masked.any():
         yield (
             "Check what these rows share: they may be errors, another population, or a sign that the model "
             "misses something. Compare the fits with and without them."
         )
-    if d.design.family.proportions and not (d.data.y % 1 > 0).any():
+    if d.design.family.proportions and not (y % 1 > 0).any():
         yield "A single yes or no is seldom surprising enough to show, so the search has little power here."

@@ -121,8 +121,11 @@ def model_of(d: Diagnostics) -> Ints:
 
 
 def grouping(d: Diagnostics, by: Any, option: str) -> tuple[Ints, pd.Index]:
-    """Each row's group, -1 where it is missing, and the groups' labels."""
-    frame = d.design.data
+    """Each row's group, -1 where it is missing, and the groups' labels. A level of the index is a column."""
+    frame, asked = d.design.data, by if isinstance(by, list) else [by]
+    if levels := [name for name in d.index.names if any(isinstance(a, str) and a == name for a in asked)]:
+        frame = pd.DataFrame(index=d.index) if frame is None else frame
+        frame = frame.assign(**{name: d.index.get_level_values(name) for name in levels if name not in frame})
     if frame is None:
         if isinstance(by, str):
             raise InputError(

@@ -48,11 +48,11 @@ def sensitivity(d: Diagnostics, positions: Ints | None = None, level: float = LE
     """Refit without the rows at these positions; by default, without the most influential."""
     chosen = influential_rows(d) if positions is None else positions
     rows, refit = d.index[chosen].tolist(), _without(d, chosen)
-    coefficients, changes, count = _coefficients(d, refit, chosen, level)
+    coefficients, changes, kinds = _coefficients(d, refit, chosen, level)
     subject = in_rows(rows)
     if positions is None and d.groups is not None:
         subject = f"each group's most influential rows (up to {TOP_ROWS}; {len(rows):,} in all)"
-    findings = list(_findings(subject, coefficients, changes, count, level)) if rows else []
+    findings = list(_findings(subject, coefficients, changes, kinds, level)) if rows else []
     return Sensitivity(
         findings=findings or ["No row passes the cut-off for Cook's distance, so both fits are the same."],
         rows=rows,
@@ -76,8 +76,8 @@ def _without(d: Diagnostics, positions: Ints) -> Diagnostics:
 
 def _coefficients(
     d: Diagnostics, refit: Diagnostics, positions: Ints, level: float
-) -> tuple[pd.DataFrame, list[str], int]:
-    """The table for the models that lose rows, sentences on the gravest changes, and how many there are."""
+) -> tuple[pd.DataFrame, list[str], Ints]:
+    """The table for the models that lose rows, sentences on the gravest changes, and every change's kind."""
     names, fit = d.design.columns, d.engine.estimates
     tables = (coefficient_table(result.engine, names, None) for result in (d, refit))
     before, after = (np.array([lines[name].to_numpy() for name in ESTIMATES]) for lines in tables)
@@ -105,10 +105,10 @@ def _coefficients(
         for at in changed[:MOST_KEPT]
     ]
     if d.groups is None:
-        return table(columns, None, None), changes, len(changed)
+        return table(columns, None, None), changes, kinds[changed]
     wanted = np.isin(models, model_of(d)[positions]) & ~fit.empty.ravel()
     every = table(columns, d.groups[models].to_frame(), None)
-    return every[wanted].reset_index(drop=True), changes, len(changed)
+    return every[wanted].reset_index(drop=True), changes, kinds[changed]
 
 
 def _kinds(before: Floats, after: Floats, level: float) -> Ints:
@@ -136,10 +136,15 @@ def _sentence(term: str, kind: int, before: Floats, after: Floats) -> str:
 
 
 def _findings(
-    subject: str, coefficients: pd.DataFrame, changes: Sequence[str], count: int, level: float
+    subject: str, coefficients: pd.DataFrame, changes: Sequence[str], kinds: Ints, level: float
 ) -> Iterator[str]:
+    count, tested = len(kinds), (kinds < len(CHANGES) - 1).any()
     if count:
-        yield f"{counted(count, 'conclusion')} {'changes' if count == 1 else 'change'} without {subject}:"
+        verb = "changes" if count == 1 else "change"
+        if tested:
+            yield f"{counted(count, 'conclusion')} {verb} without {subject}:"
+        else:
+            yield f"No test crosses {level * 100:g}% without {subject}, but {counted(count, 'sign')} {verb}:"
         yield from changes[:MOST_CHANGES]
         if count > MOST_CHANGES:
             yield f"And {count - MOST_CHANGES:,} more."

@@ -22,7 +22,7 @@ _FILES = {
     "outliers": {"table": "outliers.csv"},
     "collinearity": {"table": "vif.csv", "correlation": "correlation.csv", "conditions": "conditions.csv"},
     "group_deletion": {"table": "groups.csv", "dfbeta": "groups_dfbeta.csv"},
-    "overturn": {"path": "overturn.csv"},
+    "overturn": {"path": "overturn.csv", "rows": "overturn_rows.csv"},
     "masking": {"table": "masking.csv"},
 }
 RESULTS = tuple(dict.fromkeys(name for files in _FILES.values() for name in files.values()))
@@ -63,9 +63,13 @@ class FollowUp:
     files: dict[str, "pd.DataFrame"] = field(default_factory=dict)
 
     def keep_tables(self, name: str, result: "Finding") -> None:
+        import pandas as pd
+
         from undue.analysis.result import flat
 
-        self.files |= {file: flat(getattr(result, table)) for table, file in _FILES.get(name, {}).items()}
+        for part, file in _FILES.get(name, {}).items():
+            table = getattr(result, part)
+            self.files[file] = pd.DataFrame({"row": table}) if isinstance(table, list) else flat(table)
 
     def add(self, name: str, result: "Finding") -> None:
         self.results.append(result)
