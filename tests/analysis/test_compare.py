@@ -132,6 +132,14 @@ def test_bad_requests(arguments, message):
         undue.compare(HILLS, **arguments)
 
 
+def test_the_bounded_fit_settles_among_mostly_zeros(real_data):
+    table = pd.read_csv(real_data / "vietnam" / "vietnam_monthly.csv").query("location == 'PHU THO'")
+    d = undue.diagnose(
+        "disease_cases ~ rainfall + mean_temperature", table, family="negbin", exposure="population"
+    )
+    assert undue.compare(d, robust=True).robust.converged
+
+
 def test_a_negative_response_has_no_log():
     with pytest.raises(undue.InputError, match="not positive in"):
         undue.compare(undue.diagnose("I(time - 20) ~ dist", DATA), transform="log")

@@ -32,6 +32,17 @@ def test_a_third_of_many_rows_and_a_factor():
     assert result.table["hidden"].mean() > 0.95
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_cluster_tight_enough_to_draw_the_trimmed_fit(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(200, 4))
+    x[:60] = 0.2 * x[:60] + [7, 0, 0, 0]
+    y = rng.normal(size=200) + 10 * (np.arange(200) < 60)
+    assert undue.masking(undue.from_arrays(np.column_stack([np.ones(200), x]), y)).rows[:60] == list(
+        range(60)
+    )
+
+
 def test_a_lone_outlier_is_listed_and_not_called_masked():
     y = np.random.default_rng(0).normal(size=50)
     y[4] = 12

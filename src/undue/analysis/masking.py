@@ -21,7 +21,7 @@ from undue.analysis.result import (
     shown,
 )
 from undue.analysis.sample import Sample, Solved, row_spans, sample_of, solved
-from undue.analysis.trimmed import trimmed_start, trimmed_variance
+from undue.analysis.trimmed import central, trimmed_start, trimmed_variance
 from undue.display import Block
 from undue.engine.arrays import Bools, Floats, Ints, lazy
 from undue.engine.estimates import Outcome
@@ -33,6 +33,7 @@ from undue.terminal import number
 
 ADMITTED = 0.005  # while the clean set grows, a row joins it with a p-value above this
 MOST_ROUNDS = 12
+LEAST_CLUSTER = 0.05  # as a share of the rows: a smaller one cannot draw the trimmed fit
 REINFORCED = 1.5  # the rows' joint Cook's distance over the sum of their own, above which they act together
 SMALL_SAMPLE = 1.6  # rows per coefficient, up to which a tight majority is put down to chance in full
 
@@ -142,9 +143,24 @@ class _Search:
         )
 
     def run(self, rng: np.random.Generator) -> _Judged | None:
-        """Grow a clean set from the trimmed fit, then take back every row that is not significantly out."""
+        """Start from the trimmed fit and, if that finds no set, from the rows with ordinary predictors.
+
+        A large, tight cluster far out can draw even the trimmed fit through itself.
+        """
         n = len(self.sample)
-        clean = trimmed_start(self.sample, self.units, rng)
+
+        def found(judged: _Judged | None) -> int:
+            return 0 if judged is None else int(np.count_nonzero(judged.p_value * n < LEVEL))
+
+        first = self.grow(trimmed_start(self.sample, self.units, rng))
+        if found(first) > 1 or (ordinary := central(self.sample.x, 0.35)).all():
+            return first
+        second = self.grow(ordinary)
+        return second if found(second) > max(LEAST_CLUSTER * n, 4) else first
+
+    def grow(self, clean: Bools) -> _Judged | None:
+        """Grow a clean set, then take back every row that is not significantly out."""
+        n = len(self.sample)
         judged = self.judge(clean, None)
         if judged is None:
             clean = np.ones(n, bool)

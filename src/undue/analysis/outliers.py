@@ -20,7 +20,7 @@ from undue.model.tables import table
 
 BLOCK = 32_768
 DOMINANT = 1.0  # Cook's distance
-MOST_EXCESS = 4.0  # in sparse counts, more would cost power and prevent no false alarm
+MOST_EXCESS = 6.0  # in sparse counts, more would only cost power
 # A row is deleted exactly where it moves its own linear predictor, or the variance, by this much.
 TELLING_MOVE, TELLING_SPREAD = 0.05, 0.003
 

@@ -115,6 +115,7 @@ class _Quasi:
     def climb(self, coef: Floats, dispersion: float, alpha: float) -> _Summit:
         sample, family, sign = self.sample, self.sample.family, score_sign(self.sample.family)
         counted, converged = self.units.copies * self.ordinary, False
+        damping, last = 1.0, np.zeros(len(sample))
         with progress("Robust fit", MOST_ROUNDS) as advance:
             for _ in range(MOST_ROUNDS):
                 eta = sample.eta(coef)
@@ -126,16 +127,20 @@ class _Quasi:
                 curvature = np.maximum(slope, 0.01) * weights / 0.95
                 target = sign * (residual * weights - first) / (curvature * np.sqrt(weight + TINY))
                 step, squares = _step(sample.x, counted * curvature * weight, target)
-                reach = np.max(np.abs(sample.x @ step) / family.link.scale(eta))
-                coef = coef + step * min(1, (0.5 if family.link.bounded else 3) / reach)
+                shift = sample.x @ step
+                # Among mostly zeros the steps can swing to and fro for ever, unless they are damped.
+                swinging = (weight * shift) @ last < -0.3 * (weight * last) @ last
+                damping, last = damping * 0.6 if swinging else min(damping * 1.1, 1), shift
+                reach = np.max(np.abs(shift) / family.link.scale(eta))
+                coef = coef + step * min(damping, (0.5 if family.link.bounded else 3) / reach)
                 moved = float(np.linalg.norm(squares.projected))
                 if family.free_dispersion:
                     change, size = self._rescaling(residual, second, np.ones(1))
-                    dispersion, moved = dispersion * np.exp(np.clip(change, -2, 2)), moved + size
+                    dispersion, moved = dispersion * np.exp(damping * np.clip(change, -2, 2)), moved + size
                 elif family.has_k and sample.k is None:
                     change, size = self._rescaling(residual, second, mean / (1 + alpha * mean))
                     room = alpha + 1 / mean.mean()
-                    alpha = max(alpha + np.clip(change, -0.6 * room, room), 0)
+                    alpha = max(alpha + damping * np.clip(change, -0.6 * room, room), 0)
                     moved += size * (alpha > 0)
                 converged = moved < SETTLED
                 advance(1)

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from undue.analysis.laws import Units
-from undue.analysis.sample import Sample
+from undue.analysis.sample import Sample, row_spans
 from undue.engine.arrays import Bools, Floats, Ints, spans
 from undue.engine.blocks import InMemory
 from undue.engine.squares import least_squares
@@ -20,7 +20,7 @@ def trimmed_start(sample: Sample, units: Units, rng: np.random.Generator) -> Boo
     """The rows that lie near a fit to the best-fitting half of them."""
     target = _linearised(sample, units, rng)
     if target is None:
-        return _ranks(_remoteness(sample.x)) < 0.75 * len(sample)
+        return central(sample.x, 0.75)
     n, p = sample.x.shape
     root = np.sqrt(units.size) if sample.family.linear else np.ones(n)
     rows = rng.permutation(n)[: max(SEARCHED_ROWS, 6 * p)]
@@ -55,15 +55,18 @@ def _linearised(sample: Sample, units: Units, rng: np.random.Generator) -> Float
 
 
 def _remoteness(x: Floats) -> Floats:
-    """How far each row is from the columns' medians, in their median absolute deviations."""
+    """How far each row is from the median in its furthest column, in median absolute deviations."""
     some = x[:: len(x) // SEARCHED_ROWS + 1]
     centre = np.median(some, axis=0)
     spread = np.median(np.abs(some - centre), axis=0)
-    return sum((((x[:, j] - centre[j]) / spread[j]) ** 2 for j in np.flatnonzero(spread)), np.zeros(len(x)))
+    scale = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
+    return np.concatenate([(np.abs(x[span] - centre) * scale).max(axis=1) for span in row_spans(x)])
 
 
-def _ranks(values: Floats) -> Ints:
-    return np.searchsorted(np.sort(values), values)
+def central(x: Floats, share: float) -> Bools:
+    """The rows with the least unusual predictors."""
+    remoteness = _remoteness(x)
+    return remoteness <= np.quantile(remoteness, share)
 
 
 def _search(x: Floats, y: Floats, rng: np.random.Generator) -> Floats:
