@@ -111,8 +111,12 @@ class Diagnostics(Displayed):
         return self.engine.measure(name)
 
     def _check_seal(self, name: str) -> None:
+        if self._seal is not None and self.engine.reads_input(name):
+            self.check_unchanged()
+
+    def check_unchanged(self) -> None:
         """Refuse to compute from a borrowed X that its owner has since changed."""
-        if self._seal is None or not self.engine.reads_input(name):
+        if self._seal is None:
             return
         if not np.array_equal(row_sums(self.design.x).view(np.int64), self._seal.view(np.int64)):
             raise InputError(
