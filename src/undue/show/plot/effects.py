@@ -115,7 +115,13 @@ def leave_one_out(
     ax.plot(*view.curves(coef)[0].T, color=BLUE, linewidth=1.8, zorder=4, gid="fit")
     key: list[tuple[Artist, str]] = [(stroke(BLUE), "all rows")]
     if len(rows):
-        look = {"linewidths": 0.7, "alpha": 0.45, "zorder": 3, "gid": "deleted"}
+        look = {
+            "linewidths": 0.7,
+            "alpha": 0.45,
+            "zorder": 3,
+            "gid": "deleted",
+            "rasterized": curves.size > 10_000,
+        }
         ax.add_collection(LineCollection(list(curves), colors=GREY, **look), autolim=False)  # type: ignore[arg-type]
         ax.plot(*curves[0].T, color=ORANGE, linestyle=DASHED, linewidth=1.8, zorder=4, gid="without")
         key.append((stroke(ORANGE, DASHED), f"without {row_words(d.index[rows[:1]])}"))

@@ -127,7 +127,7 @@ def exact_vs_onestep(d: Diagnostics, ax: Axes | None = None, *, labels: Labels =
     x, y = np.where(shown, d.cooks_d_onestep, np.nan), np.where(shown, d.cooks_d, np.nan)
     log_scale(ax, "x", x)
     log_scale(ax, "y", x)
-    ends = [np.nanmin(x), greatest]
+    ends = [np.nanmin(x) / 1.2, greatest * 1.2]
     ax.plot(ends, ends, color=GREY, linewidth=1, zorder=1)
     draw_rows(ax, d, x, y, y, influential(d, 4), labels)
     key = [(stroke(GREY, "-", 1), "equal"), *draw_cutoff(ax, d, "cooks_d")]

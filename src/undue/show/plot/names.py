@@ -145,7 +145,7 @@ def _costs(
     cost = cost + 22 * np.sqrt(covered(crowd, 2.5)) + 300 * covered(anchors, 3)
     # A name that is next to another point could be taken for that one's.
     cost += 7 * np.sqrt(covered(crowd[(abs(crowd - anchor) > 0.01).any(axis=1)], 8))
-    cost += 9 * (covered(strokes, 0) > 0)
+    cost += 7 * np.sqrt(covered(strokes, 0))
     for path in leaders:
         cost += 60 * (covered(path, 0) > 0)
     paths = np.linspace(anchor, anchor.clip(centres - half, centres + half), 8)

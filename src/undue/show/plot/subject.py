@@ -32,7 +32,7 @@ def require(result: object, kind: type[T], source: str) -> T:
 
 
 def checked(d: object) -> Diagnostics:
-    return require(d, Diagnostics, "undue.diagnose, from_arrays, from_statsmodels or from_sklearn")
+    return require(d, Diagnostics, "undue.diagnose or undue.from_* on a table in memory")
 
 
 def once_per_result(compute: Callable[[Diagnostics], T]) -> Callable[[Diagnostics], T]:

@@ -53,6 +53,10 @@ def by_sway(d: Diagnostics) -> list[int]:
     estimated = np.array(np.isfinite(d.engine.estimates.coef).any(axis=0))
     estimated[constant_columns(d.design.x, ~np.isnan(d.hat))] = False
     sway = np.fmax.reduce(abs(d.dfbetas[ranking(d)]), axis=0, initial=0)
+    # Each level of a large factor rests on a few rows, which is no news and makes a poor picture.
+    for term, columns in (d.design.terms or {}).items():
+        if term in d.design.factors and len(columns) > MOST_TICKS:
+            sway[list(columns)] = -1 / (1 + sway[list(columns)])
     return [j for j in np.argsort(-sway, kind="stable").tolist() if estimated[j]]
 
 

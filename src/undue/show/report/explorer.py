@@ -14,7 +14,7 @@ from undue.surveillance.screening import Screening
 from undue.terminal import number, printable
 
 ALWAYS_UNITS = 1000
-MOST_REPORTS = 200_000  # beyond those units; about 3 MB
+MOST_REPORTS = 150_000  # unit-periods, where that allows more units; about 3 MB
 
 
 def explorer_units(s: Screening) -> Ints:
