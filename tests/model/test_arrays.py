@@ -24,6 +24,8 @@ def changed(values, at, value):
     ("options", "message"),
     [
         ({"X": changed(X, (3, 1), np.inf)}, "x1 is infinite in row 3"),
+        ({"X": changed(X, (3, 1), 1e200)}, "x1 is beyond 1e.100 in row 3"),
+        ({"y": Y * 1e-200}, "y is below 1e-100 in 10 rows"),
         ({"y": Y[:9]}, "10 rows"),
         ({"y": changed(Y, 2, -1), "family": "poisson"}, "negative in row 2"),
         ({"y": changed(Y, [2, 5], 0.5), "family": "negbin"}, "not a whole number in rows 2, 5"),

@@ -10,6 +10,7 @@ from undue.engine.threads import in_threads, serial_blas
 from undue.errors import InputError, in_rows
 from undue.model.design import Design
 
+LARGEST = 1e100
 _EVERY_ROW = np.ones(1, bool)
 
 
@@ -49,13 +50,14 @@ def prepare(design: Design, sums: Floats) -> Prepared:
     }
     vectors = [(name, values) for name, values in given.items() if values is not None]
     missing = None
-    if not (np.isfinite(sums).all() and all(np.isfinite(values).all() for _, values in vectors)):
-        odd = np.flatnonzero(~np.isfinite(sums))
+    if not (_ordinary(sums) and all(_ordinary(values) for _, values in vectors)):
+        odd = np.flatnonzero(~(np.abs(sums) < LARGEST))
         missing = np.logical_or.reduce([np.isnan(values) for _, values in vectors])
         missing[odd] |= np.isnan(design.x[odd]).any(axis=1)
-        columns = np.flatnonzero(np.isinf(design.x[odd]).any(axis=0))
+        columns = np.flatnonzero((np.abs(design.x[odd]) > LARGEST).any(axis=0))
         for name, values in [*vectors, *((design.columns[j], design.x[:, j]) for j in columns)]:
-            _refuse(design, _live(design, missing) & np.isinf(values), values, f"{name} is infinite")
+            _check_range(design, _live(design, missing), values, name)
+        missing = missing if missing.any() else None
     live = _live(design, missing)
     y, weights, offset = _response(design, live), design.weights, design.offset
     if weights is not None:
@@ -71,6 +73,20 @@ def prepare(design: Design, sums: Floats) -> Prepared:
     if missing is not None:
         weights = np.where(missing, 0, 1.0 if weights is None else weights)
     return Prepared(y, weights, offset, missing)
+
+
+def _ordinary(values: Floats) -> bool:
+    """A quick test that nothing is missing, infinite or of extreme size."""
+    return bool(LARGEST**-2 < np.einsum("i,i", values, values) < LARGEST**2)
+
+
+def _check_range(design: Design, live: Bools, values: Floats, name: str) -> None:
+    sizes = np.where(live, np.abs(values), 0)
+    _refuse(design, np.isinf(sizes), values, f"{name} is infinite")
+    remedy = "Its square would be out of range: rescale it."
+    _refuse(design, sizes > LARGEST, values, f"{name} is beyond {LARGEST:g}", remedy)
+    if sizes.max(initial=0) < 1 / LARGEST:
+        _refuse(design, sizes > 0, values, f"{name} is below {1 / LARGEST:g}", remedy)
 
 
 def _live(design: Design, missing: Bools | None) -> Bools:
