@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,7 +26,10 @@ class Influence:
     bounds: Bounds  # by unit
 
 
-def measure_influence(panel: Panel, fits: Fits, pooled: bool, level: float) -> Influence:
+def measure_influence(
+    panel: Panel, fits: Fits, pooled: bool, level: float, advance: Callable[[float], None]
+) -> Influence:
+    """`advance` receives shares that add up to 1."""
     n, rank, k = (fits.by_unit(name)[:, None] for name in ("n", "rank", "k"))
     rank = np.where(rank > 0, rank, np.nan)
     hat, resid, weight = (fits.grid(name) for name in ("hat", "pearson_resid", "working_weight"))
@@ -58,7 +62,11 @@ def measure_influence(panel: Panel, fits: Fits, pooled: bool, level: float) -> I
         form: critical_values(laws["generalised", form], level).reshape(panel.shape) for form in FORMS
     }
 
+    advance(0.1)
     exact = fits.grid("cooks_d")
+    advance(0.4)
+    whole_reports = _whole_reports(fits, exact)
+    advance(0.5)
     score = np.where(bounds.violated[:, None], np.nan, n * distance)
     grids = {
         "fitted": fitted,
@@ -68,7 +76,7 @@ def measure_influence(panel: Panel, fits: Fits, pooled: bool, level: float) -> I
         "cooks_d_onestep": distance,
         "dffits": np.sign(resid) * np.sqrt(rank * distance),
         "cooks_d": exact,
-        "cooks_d_report": _whole_reports(fits, exact),
+        "cooks_d_report": whole_reports,
         "score": score,
         "critical_value": critical["exact"],
         "critical_value_closed": critical["closed"],

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from undue.engine.estimates import Outcome
+from undue.engine.estimates import Estimates, Outcome
 from undue.engine.families import family_of
 from undue.engine.regression import Regression
 from undue.surveillance.panel import Bools, Floats, Ints, Labels, Panel
@@ -23,7 +23,8 @@ class Fits:
     used: Bools  # (U, T)
     model: Ints  # (U,), each unit's model in the engine; -1 for a unit without one
     reason: Labels  # (U,), "ok" or why there is no model
-    engine: Regression | None  # None where no unit has a model
+    engine: Regression | None  # None where no unit has a model, or once its rows have been let go
+    estimates: Estimates | None
 
     def grid(self, name: str, engine: Regression | None = None) -> Floats:
         """A measure of this or a sister regression, as (U, T) or (U, T, p)."""
@@ -36,11 +37,11 @@ class Fits:
 
     def by_unit(self, name: str, engine: Regression | None = None) -> Floats:
         """A field of the estimates, with a leading axis of units; NaN for a unit without a model."""
-        engine = engine or self.engine
+        estimates = self.estimates if engine is None else engine.estimates
         axes = {"coef": 1, "infinite": 1, "cov": 2}.get(name, 0)
         values = np.full((len(self.model), *[len(self.predictors.terms)] * axes), np.nan)
-        if engine is not None:
-            values[self.model >= 0] = getattr(engine.estimates, name)[self.model[self.model >= 0]]
+        if estimates is not None:
+            values[self.model >= 0] = getattr(estimates, name)[self.model[self.model >= 0]]
         return values
 
     def sister(self, response: Floats, family: str, keep: Bools | None = None) -> Regression | None:
@@ -60,7 +61,7 @@ def fit_units(panel: Panel, predictors: Predictors, pooled: bool = False) -> Fit
     if engine is not None:
         outcomes = np.array([outcome.name.lower() for outcome in Outcome], object)
         reason[fitted] = outcomes[engine.estimates.outcome[model[fitted]]]
-    return Fits(predictors, used, model, reason, engine)
+    return Fits(predictors, used, model, reason, engine, None if engine is None else engine.estimates)
 
 
 def fewest_rows(terms: Any) -> Any:

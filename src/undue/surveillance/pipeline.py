@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -108,12 +109,12 @@ def _run_stages(panel: Panel, settings: Settings, advance: Callable[[float], Non
     advance(2)
     fits = fit_units(panel, predictors, pooled)
     advance(3)
-    influence = measure_influence(panel, fits, pooled, settings.level)
+    influence = measure_influence(panel, fits, pooled, settings.level, lambda part: advance(40 * part))
     grids: dict[str, Any] = {"status": influence.status, **influence.grids}
     if settings.spatial:
         grids["spillover"] = spillover(panel, fits)
     grids |= influence.flags
-    advance(20)
+    fits = replace(fits, engine=None)  # its rows take a third of the memory, and the folds need the room
 
     validation = cross_validate(
         panel,
@@ -121,12 +122,12 @@ def _run_stages(panel: Panel, settings: Settings, advance: Callable[[float], Non
         grids["score"],
         {rule: grids[summaries.RULES[rule]] for rule in ("classical", "generalised")},
         settings.seed,
-        lambda part: advance(60 * part),
+        lambda part: advance(48 * part),
     )
     grids["flag_cv"] = grids["score"] > validation.cutoffs[validation.best]
     suspicion = score_reports(panel)
     grids |= suspicion_columns(panel, suspicion, wet)
-    advance(10)
+    advance(3)
 
     units = unit_tables.unit_table(panel, fits, influence.bounds, grids)
     tables = {
@@ -140,7 +141,7 @@ def _run_stages(panel: Panel, settings: Settings, advance: Callable[[float], Non
         "quality": summaries.quality_table(panel, grids, settings.seed),
     }
     clustering = morans_i(panel, units["mean_score"].to_numpy(), settings.seed)
-    advance(5)
+    advance(4)
     notes = (*panel.notes, *_unit_notes(units, len(predictors.terms), pooled))
     if pooled and settings.spatial:
         notes += ("Spillover needs a model for each unit, so it is blank with a pooled model.",)

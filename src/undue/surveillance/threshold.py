@@ -14,10 +14,12 @@ from undue.engine.blocks import block_rows, ticking
 from undue.engine.chain import refit_in_turn
 from undue.engine.families import family_of
 from undue.engine.regression import Regression
+from undue.engine.threads import in_threads
 from undue.surveillance.panel import Bools, Floats, Ints, Panel
 from undue.surveillance.predictors import Predictors
 
 FOLDS = 10
+LARGE = 300_000  # rows
 FORECAST_TOGETHER = 2048  # rows, so that the forecasts of all candidates stay in cache
 NOTHING = 100.0  # no score is above this percentile
 PERCENTILES = np.append(np.linspace(90, 99.5, 50), NOTHING)
@@ -82,7 +84,10 @@ def cross_validate(
     folds = int(fold.max()) + 1 if np.isfinite(score).any() else 0
     together = block_rows(len(predictors.terms)) // max(len(pool.y), 1)
     tasks = [range(folds)[span] for span in spans(folds, together)]
-    parts = ticking(batch_mapper.get()(pool.held_out_errors, tasks), len(tasks), advance)
+    mapper = batch_mapper.get()
+    if mapper is in_threads and len(pool.y) > LARGE:
+        mapper = map  # the threads then share one fold's blocks, so memory does not grow with their number
+    parts = ticking(mapper(pool.held_out_errors, tasks), len(tasks), advance)
     errors = np.concatenate([np.empty((0, len(rules) + len(PERCENTILES))), *parts])
     errors[errors > 1e100] = np.nan  # a forecast that overflows, or whose square would
     errors = errors[~np.isnan(errors[:, -1])]
