@@ -10,7 +10,7 @@ import undue
 from benchmarks.timing import Result, best
 
 SMALL, LARGE, COLUMNS = 1_000, 1_000_000, 10
-REPEATS = 2
+REPEATS = 3
 
 
 def simulated(rows: int, family: str) -> tuple[np.ndarray, np.ndarray]:

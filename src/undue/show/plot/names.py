@@ -71,7 +71,7 @@ class Names(Artist):
         point = renderer.points_to_pixels(1.0)
         anchors = np.array([spot.transform.transform((spot.x, spot.y)) for spot in self.written]) / point
         crowd = self.ax.transData.transform(self.crowd) / point
-        frame = self.ax.bbox.get_points() / point
+        frame = self.ax.bbox.get_points() / point + [[2, 1], [0, 0]]  # clear of the axis lines
         taken: list[tuple[Floats, Floats]] = []
         leaders: list[Floats] = []
         strokes = _along_lines(self.ax) / point
@@ -84,7 +84,7 @@ class Names(Artist):
             cost = _costs(centres, half, anchor, anchors, crowd, strokes, taken, leaders)
             cost[((centres - half < frame[0] - 0.1) | (centres + half > frame[1] + 0.1)).any(axis=1)] = np.inf
             best = int(cost.argmin())
-            in_view = ((frame[0] - 1 <= anchor) & (anchor <= frame[1] + 1)).all()
+            in_view = ((frame[0] - 3 <= anchor) & (anchor <= frame[1] + 1)).all()
             # Held by the end next to its point, it stays there when a browser sets it in a narrower font.
             offset = centres[best] - anchor
             side = int(np.sign(offset[0])) if abs(offset[0]) > half[0] / 2 else 0

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import numpy as np
@@ -13,6 +14,7 @@ from undue.analysis.explain import Explanation, explain_position
 from undue.analysis.result import LEVEL, Finding, shown
 from undue.analysis.sensitivity import Sensitivity, influential_rows, sensitivity
 from undue.display import Block
+from undue.engine.threads import serial_blas
 from undue.errors import InputError, counted
 from undue.model.diagnostics import Diagnostics
 from undue.model.status import ROW_STATUSES
@@ -35,7 +37,8 @@ from undue.terminal import number
 
 EXPLAINED = 3
 NEGLIGIBLE = 0.2  # standard errors; no coefficient moves by more than sqrt(p D) of them
-PRESS_CELLS = 200_000  # a larger model is spared the second exact deletion that the refit's PRESS takes
+# Cells of the design. Above this, the refit has no PRESS and one row is explained: each takes a full pass.
+LARGE = 200_000
 BY_CHANCE = " This cut-off flags about 1 row in 20 even where nothing is wrong."
 ADVICE = (
     "A flag is no reason to delete a row. Check it at its source and, if it is right, "
@@ -52,11 +55,10 @@ TITLES = {
 }
 
 
+@serial_blas()  # idle BLAS threads spin, and would take the core that the refit needs
 def fit_page(d: Diagnostics, include: Sequence[Finding] = (), level: float = LEVEL) -> str:
     """`include` are follow-up analyses of `d`. The first comparison among them replaces the usual one."""
-    both = next((found for found in include if isinstance(found, Sensitivity)), None) or _usual_comparison(
-        d, level
-    )
+    both = next((found for found in include if isinstance(found, Sensitivity)), None)
     further = [found for found in include if found is not both]
     overlap = next((found for found in further if isinstance(found, Collinearity)), None)
     if (
@@ -67,13 +69,19 @@ def fit_page(d: Diagnostics, include: Sequence[Finding] = (), level: float = LEV
     ):
         overlap = collinearity(d)
         further += [overlap] * bool(overlap.table["level"].isin(["concerning", "serious"]).any())
+    columns = row_columns(d)
+    # Drawing keeps one core busy, so the refit of a large model runs beside it.
+    with ThreadPoolExecutor(1) as pool:
+        comparing = pool.submit(lambda: both or _usual_comparison(d, level))
+        pictures = list(model_pictures(d, overlap))
+    both = comparing.result()
     return render(
         "fit.html",
         subject=d.design.formula or f"{d.design.response} on {counted(len(d.design.columns), 'column')}",
         warning=None,
         headline=_headline(d, both),
         findings=list(_findings(d, both, further)),
-        columns=row_columns(d),
+        columns=columns,
         total=len(d),
         thinned=len(d) > DRAWN_IN_FULL,
         explained=list(_explained(d)),
@@ -81,7 +89,7 @@ def fit_page(d: Diagnostics, include: Sequence[Finding] = (), level: float = LEV
         coefficients=coefficient_columns(d.coefficients() if both is None else both.coefficients),
         fits=_fits(both),
         comparison_pictures=[] if both is None else comparison_pictures(d, both),
-        pictures=list(model_pictures(d, overlap)),
+        pictures=pictures,
         further=[
             (TITLES.get(type(one).__name__, "More"), one.blocks(), finding_pictures(one)) for one in further
         ],
@@ -96,7 +104,7 @@ def _usual_comparison(d: Diagnostics, level: float) -> Sensitivity | None:
     usual = influential_rows(d)
     for rows in filter(len, (usual, ranking(d)[:1])):
         with suppress(InputError):
-            if d.groups is None and d.design.x.size <= PRESS_CELLS:
+            if d.groups is None and d.design.x.size <= LARGE:
                 return compare(d, np.isin(np.arange(len(d)), rows), level=level)
             return sensitivity(d, None if rows is usual else rows, level)
     return None
@@ -146,7 +154,7 @@ def _findings(d: Diagnostics, both: Sensitivity | None, further: Sequence[Findin
 
 def _explained(d: Diagnostics) -> Iterator[tuple[str, list[str]]]:
     """The first few rows in words, but for their cut-offs, which the table shows."""
-    for row in influential(d, EXPLAINED).tolist():
+    for row in influential(d, EXPLAINED if d.design.x.size <= LARGE else 1).tolist():
         found = explain_position(d, row)
         sentences = [text for text in found.findings if not (found.rules and found.rules[0] in text)]
         yield _opening(label_text(found.row)), sentences

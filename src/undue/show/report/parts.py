@@ -27,7 +27,7 @@ from undue.terminal import number, printable
 _DRAWING = threading.Lock()  # matplotlib's settings are global, and the SVG writer has no others
 _SETTINGS = {
     "svg.fonttype": "none",
-    "figure.dpi": 170,  # of the points that are too many to be drawn one by one
+    "figure.dpi": 150,  # of the points that are too many to be drawn one by one
     "figure.frameon": False,
     **dict.fromkeys(("text.color", "axes.labelcolor", "xtick.labelcolor", "ytick.labelcolor"), "#1c2530"),
 }
