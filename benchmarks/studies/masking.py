@@ -46,5 +46,5 @@ if __name__ == "__main__":
     print(f"{'family':14} {'n':>5} {'p':>3} {'alarms':>7} {'found':>7} {'singly':>7}")
     for family in sys.argv[2:] or FAMILIES:
         for n, p in SHAPES:
-            shares = " ".join(f"{rate:7.1%}" for rate in rates(family, n, p, int([*sys.argv, 300][1])))
+            shares = " ".join(f"{rate:7.1%}" for rate in rates(family, n, p, int([*sys.argv, 200][1])))
             print(f"{family:14} {n:5} {p:3} {shares}", flush=True)

@@ -1,6 +1,7 @@
 """False alarms and power of the Bonferroni outlier test: python -m benchmarks.studies.outlier_alarms
 
-The data are simulated. Power is set beside that of an oracle that knows the true means and dispersion.
+The data are simulated. Power is for one response whose true tail area is a hundredth of the Bonferroni limit;
+a binomial response often cannot go that far, and stops at its number of trials.
 """
 
 import itertools
@@ -27,7 +28,7 @@ def true_law(family, mean, spread):
     return stats.betabinom(50, mean * size, (1 - mean) * size), {"trials": 50}
 
 
-def rates(family, level, spread, n=120, p=5, sets=2000, seed=0):
+def rates(family, level, spread, n=120, p=5, sets=1000, seed=0):
     """The share of clean data sets with an alarm; the same by a normal reference; and our power."""
     rng = np.random.default_rng(seed)
     x = np.column_stack([np.ones(n * sets), rng.normal(size=(n * sets, p - 1))])
@@ -43,7 +44,6 @@ def rates(family, level, spread, n=120, p=5, sets=2000, seed=0):
     clean = test()
     normal = 2 * n * special.ndtr(-clean["student_resid"].abs()) < 0.05
     alarms = [flags.groupby(by).any().mean() for flags in (clean["outlier"], normal)]
-    # The first row of each set goes where the true tail is a hundredth of what the oracle needs.
     y[::n] = true_law(family, mean[::n], spread)[0].isf(0.05 / (2 * n) / 100)
     return *alarms, test()["outlier"].to_numpy()[::n].mean()
 
@@ -58,7 +58,7 @@ SETTINGS = {
 }
 
 if __name__ == "__main__":
-    n, sets = map(int, sys.argv[1:] or (120, 2000))
+    n, sets = map(int, sys.argv[1:] or (120, 1000))
     print(f"{'family':14} {'mean':>5} {'spread':>6} {'alarms':>7} {'normal':>7} {'power':>7}")
     for family, grid in SETTINGS.items():
         for level, spread in itertools.product(*grid):

@@ -72,5 +72,5 @@ def excesses(family, errors, sets, seed=0, most=MOST):
 if __name__ == "__main__":
     print(f"{'family':9} {'errors':10} {'problems':>8} {'least':>7} {'worst excess':>13}")
     for family, errors in itertools.product(("gaussian", "poisson"), ("classical", "HC1")):
-        more = excesses(family, errors, int([*sys.argv, 200][1]))
+        more = excesses(family, errors, int([*sys.argv, 150][1]))
         print(f"{family:9} {errors:10} {len(more):8} {np.mean(more == 0):7.1%} {more.max():13g}", flush=True)

@@ -162,6 +162,15 @@ def test_results_can_be_pickled_and_leave_the_data_alone():
     pd.testing.assert_frame_equal(hills, before)
 
 
+def test_a_borrowed_matrix_that_has_since_changed_is_refused(monkeypatch):
+    monkeypatch.setattr("undue.model.arrays.LARGEST_COPY", 0)
+    x, y, _, _ = brute_force.simulate(0, "gaussian", "identity", 30, 2)
+    d = undue.from_arrays(x, y)
+    x[3, 1] += 1
+    with pytest.raises(undue.InputError, match="X has changed"):
+        undue.overturn(d, 1)
+
+
 @pytest.mark.parametrize("name", ["outlier_test", "collinearity", "compare", "masking"])
 def test_anything_but_a_result_is_refused(name):
     with pytest.raises(undue.InputError, match="DataFrame"):

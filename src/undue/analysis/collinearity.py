@@ -8,7 +8,7 @@ import pandas as pd
 
 from undue.analysis.centring import Products, centred_geometry, products_of
 from undue.analysis.geometry import Geometry, geometry_of
-from undue.analysis.result import Finding, check_single, named, shown
+from undue.analysis.result import Finding, check_result, check_single, named, shown
 from undue.analysis.sample import Sample, sample_of
 from undue.analysis.symptoms import symptoms_of
 from undue.display import Block
@@ -44,6 +44,7 @@ def collinearity(d: Diagnostics) -> Collinearity:
     error. `vif_centred` is the VIF once powers and interactions are formed from centred predictors. `level`
     is ok, concerning (above 5), serious (above 10), structural (centring cures it) or aliased.
     """
+    check_result(d)
     check_single(d, "collinearity")
     sample = sample_of(d)
     with np.errstate(all="ignore"), serial_blas():

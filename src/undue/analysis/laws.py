@@ -113,6 +113,8 @@ class Law:
         elif self.kind == "gamma":
             shape, scaled = 1 / self.bend, np.maximum(edge, TINY) / (self.bend * mean)
             t = self.bend * mean * np.exp(shape * np.log(scaled) - scaled - special.gammaln(shape))
+        elif not self.bend.any():  # a Poisson chance is far cheaper than a second tail
+            t = np.exp(edge * np.log(mean) - mean - special.gammaln(np.maximum(edge, 0)))
         else:
             t = mean * np.maximum(1 + self.bend * (edge - 1), 0) * (chance - self.tail(edge - 1, lower))
         return chance, -t / sd, chance - t * (edge - mean + self.bend * mean) / self.variance

@@ -35,7 +35,7 @@ ADMITTED = 0.005  # while the clean set grows, a row joins it with a p-value abo
 MOST_ROUNDS = 12
 LEAST_CLUSTER = 0.05  # as a share of the rows: a smaller one cannot draw the trimmed fit
 REINFORCED = 1.5  # the rows' joint Cook's distance over the sum of their own, above which they act together
-SMALL_SAMPLE = 1.6  # rows per coefficient, up to which a tight majority is put down to chance in full
+SMALL_SAMPLE = 1.4  # spare rows per coefficient, up to which a tight majority is put down to chance in full
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -192,7 +192,7 @@ class _Search:
         eta, free = sample.eta(fit.coef[0]), fit.null[0][:, fit.aliased[0] & ~self.aliased]
         estimated = family.free_dispersion or (family.has_k and sample.k is None)
         # Among few rows, chance alone makes a tight majority. Allow for the spread that trimming has cut off.
-        doubt = min(SMALL_SAMPLE * estimates.rank[0] / len(sample), 1)
+        doubt = min(SMALL_SAMPLE * estimates.rank[0] / (len(sample) - estimates.rank[0]), 1)
         widening = trimmed_variance(clean.mean()) ** (-doubt * estimated / 2)
 
         def job(span: slice) -> Floats:

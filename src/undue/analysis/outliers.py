@@ -138,9 +138,9 @@ class _Test:
             self.dispersion[dominant] = rest[models[dominant]]
 
     def _excess(self, mean: Floats, dispersion: Floats) -> Floats:
-        """Half the excess kurtosis: with heavy tails, the residuals say less about the dispersion."""
+        """About half the excess kurtosis: with heavy tails, residuals say less about the dispersion."""
         if self.family.name == "gamma":
-            excess = np.where(np.isnan(mean), 0, 3 * dispersion)
+            excess = np.where(np.isnan(mean), 0, 2 * dispersion)
         else:
             rarer = np.minimum(mean, 1 - mean) if self.family.proportions else mean
             excess = 3 * np.maximum(dispersion - self.units.step, 0) / rarer

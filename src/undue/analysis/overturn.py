@@ -10,7 +10,17 @@ import pandas as pd
 from scipy.special import stdtr
 
 from undue.analysis.overturn_search import Question, Step, search
-from undue.analysis.result import LEVEL, Finding, check_share, check_single, grouping, named, p_text, shown
+from undue.analysis.result import (
+    LEVEL,
+    Finding,
+    check_result,
+    check_share,
+    check_single,
+    grouping,
+    named,
+    p_text,
+    shown,
+)
 from undue.analysis.sample import Sample, sample_of, solved
 from undue.display import Block
 from undue.engine.arrays import Ints
@@ -68,6 +78,7 @@ def overturn(
     asks for clustered errors. The search stops at `max_share` of the rows: by default a tenth, or 10 rows if
     that is more. Every figure in the result comes from a true refit, but a smaller set may exist.
     """
+    check_result(d)
     check_single(d, "overturn")
     check_share("level", level)
     if goal not in GOALS:

@@ -95,11 +95,11 @@ def check_result(d: object) -> None:
             "This needs the result of undue.diagnose or undue.from_* on a table in memory, "
             f"and got {type(d).__name__}."
         )
+    d.check_unchanged()
 
 
 def check_single(d: Diagnostics, analysis: str) -> None:
     """Refuse anything but one fitted model."""
-    check_result(d)
     if d.groups is not None:
         raise InputError(
             f"{analysis} works on one model, and this result has one per group. Choose a group with "
