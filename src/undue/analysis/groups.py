@@ -6,14 +6,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.linalg import solve_triangular
 
 from undue.analysis.result import Finding, check_result, check_single, grouping, model_of, named, shown
 from undue.analysis.sample import solved
 from undue.display import Block
 from undue.engine.arrays import Bools, Floats, Ints
 from undue.engine.measures import RowStatus
-from undue.engine.sets import SetDeletion
 from undue.engine.squares import involved
 from undue.engine.threads import serial_blas
 from undue.errors import InputError, counted, in_rows
@@ -63,11 +61,11 @@ def groups(d: Diagnostics, by: Any) -> Groups:
     fit, fitted, count = d.engine.estimates, ~np.isnan(d.hat), len(labels)
     n, leverage = (np.bincount(codes + 1, values, count + 1)[1:] for values in (fitted, np.nan_to_num(d.hat)))
     deletion = d.engine.delete_groups(codes)
-    lost, distance = _estimable_part(d, np.where(fitted, codes, -1), models, leverage > WHOLE, deletion)
+    lost = _lost_terms(d, np.where(fitted, codes, -1), models, leverage > WHOLE)
     # With nothing left to estimate, there is no fit to compare with.
     emptied = (lost | np.isnan(fit.coef[models])).all(axis=1) & (n > 0)
     status = np.where(emptied, RowStatus.NO_REFIT, deletion.status)
-    distance = np.where(emptied, np.inf, distance)
+    distance = np.where(emptied, np.inf, deletion.cooks_d)
     dfbeta = np.where(lost, np.nan, deletion.dfbeta)
     with np.errstate(all="ignore"):
         dfbetas = dfbeta / np.sqrt(np.einsum("gii->gi", fit.cov) * fit.dispersion[:, None])[models]
@@ -117,19 +115,16 @@ def _within_models(d: Diagnostics, codes: Ints, labels: pd.Index) -> tuple[Ints,
     return codes, pd.MultiIndex.from_arrays(levels, names=names), models
 
 
-def _estimable_part(
-    d: Diagnostics, codes: Ints, models: Ints, heavy: Bools, deletion: SetDeletion
-) -> tuple[Bools, Floats]:
-    """The coefficients that only each group determines, and its Cook's distance in the other directions."""
-    lost, distance = np.zeros(deletion.dfbeta.shape, bool), deletion.cooks_d.copy()
+def _lost_terms(d: Diagnostics, codes: Ints, models: Ints, heavy: Bools) -> Bools:
+    """The coefficients that only each group determines."""
+    lost = np.zeros((len(models), len(d.design.columns)), bool)
     # The hat values sum to the rank, so there are no more heavy groups than coefficients.
     candidates = np.flatnonzero(heavy)
     if not candidates.size:
-        return lost, distance
-    fit, estimates, weights = solved(d.engine), d.engine.estimates, d.measure("working_weight")
+        return lost
+    fit, weights = solved(d.engine), d.measure("working_weight")
     order = np.argsort(codes, kind="stable")
     starts = np.searchsorted(codes[order], np.arange(len(models) + 1))
-    changes = np.where(fit.aliased[models], 0, deletion.dfbeta)
     with serial_blas(), np.errstate(all="ignore"):
         for group in candidates:
             rows, model = order[starts[group] : starts[group + 1]], models[group]
@@ -141,11 +136,7 @@ def _estimable_part(
             shares, axes = np.linalg.eigh(whitened.T @ whitened)
             free = basis @ axes[:, shares > WHOLE]
             lost[group] = involved((root @ free)[None], fit.norms[model][None])[0]
-            if free.size and np.isfinite(changes[group]).all() and not d.design.family.linear:
-                change = solve_triangular(root + np.diag(fit.aliased[model]), changes[group])
-                change -= free @ (change @ free)
-                distance[group] = change @ change / (estimates.rank[model] * estimates.dispersion[model])
-    return lost, distance
+    return lost
 
 
 def _findings(table: pd.DataFrame, limit: Floats) -> Iterator[str]:

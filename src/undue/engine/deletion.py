@@ -99,6 +99,11 @@ class Deleter:
                 # In a small sample, losing a row of high leverage can raise a second, higher summit in k.
                 hard |= wanted & (removal.amplification[:, 0] > 1.5)
         deleted = self.conclude(entries, shift)
+        if sets.shape[1] > 1 and (loose := removal.stretch < -0.5).any():
+            entry, column = np.nonzero(loose.any(axis=1))
+            free = removal.axes[entry, ..., column] * loose[entry, :, column][:, None]
+            free = self.origin.turn[entries[entry] if len(entries) > 1 else entries] @ free
+            deleted.change[entry, :, column] = _nearest(deleted.change[entry, :, column, None], free)[..., 0]
         entry, column = np.nonzero(hard)
         if entry.size and self.origin.family.can_separate:
             gone = plainly_separated(
@@ -131,9 +136,7 @@ class Deleter:
         change = whitened(self.fit, entries, before - after)
         lost = rest.squares.aliased & ~full.squares.aliased[entries]
         if lost.any():
-            # Coefficients that only the deleted rows inform are free: take the nearest of the equal fits.
-            free = np.nan_to_num(whitened(self.fit, entries, rest.squares.null * lost[:, None]))
-            change -= free @ (np.linalg.pinv(free) @ change)
+            change = _nearest(change, whitened(self.fit, entries, rest.squares.null * lost[:, None]))
         failed = (~rest.converged | rest.infinite.any(axis=1))[:, None, None]
         return Deleted(
             np.where(failed, np.nan, change), np.where(failed, np.nan, rest.alpha[:, None, None]), failed
@@ -161,6 +164,12 @@ class Deleter:
         joined = (np.concatenate(arrays, axis=2).mT[real] for arrays in zip(*results, strict=True))
         back = np.argsort(order)
         return Deleted(*(array[back][..., None] for array in joined))
+
+
+def _nearest(change: Floats, free: Floats) -> Floats:
+    """Directions that only the deleted rows inform are free: take the nearest of the equally good fits."""
+    free = np.nan_to_num(free)
+    return change - free @ (np.linalg.pinv(free) @ change)
 
 
 def _fragile(removal: Removal, slack: Floats) -> Bools:

@@ -135,10 +135,14 @@ class Removal:
         return np.sqrt(square + self.curvature * shift[:, p:] ** 2 if self.origin.free_k else square)
 
     @lazy
+    def stretch(self) -> Floats:
+        """How much the inverse lengthens each axis, less 1: so -1 for an axis that only the set informs."""
+        return self.gains * np.einsum("bprm,bprm->brm", self.axes, self.axes)
+
+    @lazy
     def amplification(self) -> Floats:
         """The most by which the remaining information's inverse can lengthen a vector."""
-        stretch = self.gains * np.einsum("bprm,bprm->brm", self.axes, self.axes)
-        return 1 + np.maximum(stretch, 0).max(axis=1, keepdims=True)
+        return 1 + np.maximum(self.stretch, 0).max(axis=1, keepdims=True)
 
     def allowance(self, shift: Floats) -> Floats:
         """The error allowed in a shift. The few large ones, whose digits people quote, get up to two more."""
