@@ -121,7 +121,7 @@ def test_a_group_that_cannot_be_fitted_is_named(fit, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("y", "words"), [([2, 4, 6, 8], "none is ranked"), ([1, 2, 2, 1] * 5, "No row passes")]
+    ("y", "words"), [([2, 4, 6, 8], "none is ranked"), ([1, 2, 2, 1] * 5, "No row has cooks_d >")]
 )
 def test_verdicts_without_a_row_to_check(fit, tmp_path, y, words):
     pd.DataFrame({"x": range(len(y)), "y": y}).to_parquet(tmp_path / "in.parquet")

@@ -106,11 +106,9 @@ def _influence(summary: Mapping[str, Any]) -> list[Block]:
         return ["No row has a Cook's distance, so none is ranked."]
     cutoffs = summary["cutoffs"]
     shown = [row for row in top if "cooks_d" in row["rules"]] or top[:1]
-    headline = f"No row passes {cutoffs['cooks_d']['rule']}. The nearest:"
+    headline = f"No row has {cutoffs['cooks_d']['rule']}. The nearest:"
     if count:
-        headline = (
-            f"{counted(count, 'row')} {'passes' if count == 1 else 'pass'} {cutoffs['cooks_d']['rule']}"
-        )
+        headline = f"{counted(count, 'row')} {'has' if count == 1 else 'have'} {cutoffs['cooks_d']['rule']}"
         headline += ":" if count == len(shown) else f". The {len(shown)} most influential:"
     names = list(shown[0]["labels"])
     measures = {"observed": 5, "fitted": 4, "cooks_d": 3, "hat": 3}  # with their digits
@@ -134,7 +132,7 @@ def _influence(summary: Mapping[str, Any]) -> list[Block]:
     if count and "groups" not in summary and (shift := (summary["rank"] * top[0]["cooks_d"]) ** 0.5) < SLIGHT:
         parts.append(
             f"Even so, no one row moves a coefficient by more than {number(shift, 2)} standard errors. "
-            "In a large table, some rows pass a cut-off that shrinks with n by chance alone."
+            "In a large table, some rows exceed a cut-off that shrinks with n by chance alone."
         )
     return parts
 

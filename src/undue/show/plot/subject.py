@@ -143,6 +143,7 @@ def group_of(d: Diagnostics, code: int) -> tuple[Diagnostics, str]:
 
 def finite_fit(d: Diagnostics) -> Diagnostics:
     """The same fit with every coefficient finite: separated rows, which take no part, are given no weight."""
+    d.check_unchanged()
     if not d.engine.estimates.infinite.any():
         return d
     weights = np.where(np.isnan(d.hat), 0, 1 if d.design.weights is None else d.design.weights)

@@ -102,6 +102,7 @@ def effect_of(d: Diagnostics, name: str | None) -> Effect | None:
 
 def predictor_axis(d: Diagnostics, name: str) -> Axis:
     """A factor, a column of the design, or any column of the data."""
+    d.check_unchanged()
     design = d.design
     for factor in name, f"C({name})":
         if factor in design.factors:

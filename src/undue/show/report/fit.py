@@ -58,6 +58,7 @@ TITLES = {
 @serial_blas()  # idle BLAS threads spin, and would take the core that the refit needs
 def fit_page(d: Diagnostics, include: Sequence[Finding] = (), level: float = LEVEL) -> str:
     """`include` are follow-up analyses of `d`. The first comparison among them replaces the usual one."""
+    d.check_unchanged()
     both = next((found for found in include if isinstance(found, Sensitivity)), None)
     further = [found for found in include if found is not both]
     overlap = next((found for found in further if isinstance(found, Collinearity)), None)
