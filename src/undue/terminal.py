@@ -24,6 +24,12 @@ def number(value: float, digits: int = 3) -> str:
     return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e12 else f"{value:.{digits}g}"
 
 
+def from_to(old: float, new: float) -> str:
+    """'from 0.19881 to 0.19884': four digits, or as many more as show the change."""
+    digits = next((digits for digits in range(4, 10) if number(old, digits) != number(new, digits)), 4)
+    return f"from {number(old, digits)} to {number(new, digits)}"
+
+
 def paragraph(text: str, indent: str = "") -> str:
     """`text` wrapped to the terminal. `indent` opens the first line, and the others align with it.
 

@@ -12,7 +12,7 @@ from undue.display import Block
 from undue.errors import InputError
 from undue.model.diagnostics import Diagnostics
 from undue.model.status import ROW_STATUSES, failure, status_note
-from undue.terminal import number
+from undue.terminal import from_to, number
 
 MOST_NAMED = 3
 
@@ -114,7 +114,11 @@ class _Row:
         yield f"Its leverage is {number(d.hat[at])}, {number(relative, 2)} times the average."
         yield self._distance()
         passed = (f"{b.rule} ({number(b.value)} against {number(b.limit)})" for b in self.breaches)
-        yield f"It passes these cut-offs: {'; '.join(passed)}." if self.breaches else "It passes no cut-off."
+        yield (
+            f"It is above these cut-offs: {'; '.join(passed)}."
+            if self.breaches
+            else "It is above no cut-off."
+        )
         if self.status != "no_refit":
             yield from self._effects()
         yield self._advice()
@@ -150,7 +154,7 @@ class _Row:
         ranked = np.argsort(-sizes, kind="stable")
         moved = ranked[sizes[ranked] > d.limits["dfbetas"][self.model]]
         changes = [
-            f"{d.design.columns[j]} goes from {number(self.coef[j], 4)} to {number(self.without[j], 4)} "
+            f"{d.design.columns[j]} goes {from_to(self.coef[j], self.without[j])} "
             f"({number(sizes[j], 2)} standard errors)"
             for j in (moved[: MOST_NAMED + 1] if moved.size else ranked[:1])
             if sizes[j] >= 0

@@ -14,7 +14,7 @@ from undue.errors import InputError, counted, in_rows
 from undue.model.diagnostics import Diagnostics
 from undue.model.overview import TOP_ROWS
 from undue.model.tables import coefficient_table, table
-from undue.terminal import number
+from undue.terminal import from_to, number
 
 ESTIMATES = ("estimate", "std_error", "p_value")
 MOST_CHANGES = 4  # that are spelt out
@@ -33,7 +33,7 @@ class Sensitivity(Finding):
 
 
 def influential_rows(d: Diagnostics) -> Ints:
-    """The few most influential rows of each model, among those that pass the cut-off for Cook's distance."""
+    """The few most influential rows of each model, among those above the cut-off for Cook's distance."""
     rows = np.flatnonzero(d.flags["cooks_d"])
     rows = rows[np.lexsort((-d.cooks_d[rows], model_of(d)[rows]))]
     models, fit = model_of(d)[rows], d.engine.estimates
@@ -54,7 +54,7 @@ def sensitivity(d: Diagnostics, positions: Ints | None = None, level: float = LE
         subject = f"each group's most influential rows (up to {TOP_ROWS}; {len(rows):,} in all)"
     findings = list(_findings(subject, coefficients, changes, kinds, level)) if rows else []
     return Sensitivity(
-        findings=findings or ["No row passes the cut-off for Cook's distance, so both fits are the same."],
+        findings=findings or ["No row is above the cut-off for Cook's distance, so both fits are the same."],
         rows=rows,
         positions=chosen,
         coefficients=coefficients,
@@ -158,7 +158,4 @@ def _findings(
         term, old, new = (
             coefficients[name].iat[sizes.argmax()] for name in ("term", "estimate", "estimate_without")
         )
-        yield (
-            f"{term} moves most, from {number(old, 4)} to {number(new, 4)} "
-            f"({number(sizes.max(), 2)} standard errors)."
-        )
+        yield (f"{term} moves most, {from_to(old, new)} ({number(sizes.max(), 2)} standard errors).")
