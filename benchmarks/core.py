@@ -48,14 +48,14 @@ def diagnose(
 def by_hand(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, ...]:
     """The least-squares table as one would write it on NumPy's QR."""
     n, p = x.shape
-    q, r = np.linalg.qr(x)
+    inverse = np.linalg.inv(np.linalg.qr(x, mode="r"))
+    q = x @ inverse  # quicker than asking for Q
     resid = y - q @ (q.T @ y)
     hat = np.einsum("ij,ij->i", q, q)
     press = resid / (1 - hat)
     variance = resid @ resid / (n - p)
     deleted = (resid @ resid - resid * press) / (n - p - 1)
     student = resid / np.sqrt(deleted * (1 - hat))
-    inverse = np.linalg.inv(r)
     dfbetas = q @ (inverse / np.linalg.norm(inverse, axis=1, keepdims=True)).T
     dfbetas *= (press / np.sqrt(deleted))[:, None]
     cooks = press**2 * hat / (p * variance)

@@ -114,11 +114,7 @@ class _Row:
         yield f"Its leverage is {number(d.hat[at])}, {number(relative, 2)} times the average."
         yield self._distance()
         passed = (f"{b.rule} ({number(b.value)} against {number(b.limit)})" for b in self.breaches)
-        yield (
-            f"It is above these cut-offs: {'; '.join(passed)}."
-            if self.breaches
-            else "It is above no cut-off."
-        )
+        yield (f"It breaks these rules: {'; '.join(passed)}." if self.breaches else "It breaks no rule.")
         if self.status != "no_refit":
             yield from self._effects()
         yield self._advice()

@@ -45,6 +45,17 @@ def inner(a: Floats, b: Floats) -> Floats:
     return np.einsum("bpn,bpn->bn", a, b)[:, None]
 
 
+def products(a: Floats, b: Floats) -> Floats:
+    """Sums over the rows of all products: (B, p, n) and (B, q, n) -> (B, p, q).
+
+    `@` keeps the interpreter's lock while it makes a small result, however long the sums; `dot` does not.
+    """
+    if len(a) > 1 or a.shape[2] < 1024:
+        return a @ b.mT
+    left = a[0] if a[0].flags.forc else a[0].copy()
+    return np.dot(left, (left if b is a else b[0]).T)[None]
+
+
 def diagonal(matrices: Floats) -> Floats:
     """A writable view of each matrix's diagonal: (B, p, p) -> (B, p)."""
     return np.einsum("bii->bi", matrices)

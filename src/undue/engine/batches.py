@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from undue.engine.arrays import Floats, Ints, spans, times
+from undue.engine.arrays import Floats, Ints, lazy, spans, times
 from undue.engine.blocks import Block, InMemory, Store, block_rows, cut, ticking
 from undue.engine.threads import in_threads
 from undue.progress import progress
@@ -26,6 +26,14 @@ class Batch:
     source: Store[Block]
     models: Ints  # (B,)
     positions: Ints | None  # (B, n): each row's place in the input, -1 for padding; None if in input order
+
+    @lazy
+    def run(self) -> slice | None:
+        """The input rows, where the batch's models are of one size and lie one after another."""
+        if self.positions is None:
+            return None
+        places, first = self.positions.ravel(), int(self.positions[0, 0])
+        return slice(first, first + len(places)) if (np.diff(places) == 1).all() else None
 
 
 def run_batches(job: Callable[[A], R], items: Sequence[A], title: str, hint: str = "") -> list[R]:

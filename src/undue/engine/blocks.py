@@ -20,7 +20,7 @@ Tick = Callable[[float], None] | None  # told of each share of a pass as it fini
 
 def block_rows(columns: int) -> int:
     """Rows in a block: enough to hide Python's overhead, few enough to stay in cache."""
-    return min(max(400_000 // max(columns, 1), 2048), 32_768)
+    return min(max(700_000 // max(columns, 1), 2048), 32_768)
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ The rows that leave or join give a Newton step from the last summit. It lands so
 pass over the data usually ends the climb, where a fit from scratch takes about eight.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -12,62 +12,51 @@ from typing import Any
 import numpy as np
 
 from undue.engine.arrays import Bools, Floats, Ints, spans
-from undue.engine.blocks import Block, block_rows
+from undue.engine.blocks import Block, InMemory, block_rows, cut
 from undue.engine.estimates import coefficients
 from undue.engine.families import Family
 from undue.engine.fitting import Solution, solve
 from undue.engine.negbin import tally_sets
 from undue.engine.newton import Sums, Surface, block_sums, climb, maximise, newton_step
-from undue.engine.regression import Regression
+from undue.engine.threads import serial_blas
 
 CONVERGED = 1e-3  # the reach of a last step; the error left after it is well below its square
 VANISHED = 1e-7  # this share of the starting information, in some direction, may be none at all
 
-Masks = Callable[[int], Bools]  # the rows that each of B models keeps at one link of the chain: (B, n)
 
+def refit_in_turn(whole: Block, family: Family, keep: Sequence[Bools]) -> Floats:
+    """Coefficients (B, 1 + masks, p) of the whole and then of each (B, n) mask; NaN where there are none.
 
-def refit_in_turn(regression: Regression, keep: Sequence[Bools]) -> Floats:
-    """Coefficients (models, masks, p), NaN where there is no estimate. Each mask covers every input row.
-
-    With k free, the last mask should keep the least dispersed rows: the Poisson limit is tried there.
+    The last mask should keep the least dispersed rows, since the Poisson limit of k is tried there.
     """
-    found = np.full((regression.models, len(keep), regression.shape[1]), np.nan)
-    with regression.working():
-        for batch, scales in zip(regression.batches, regression.scales, strict=True):
-            places = np.arange(regression.shape[0])[None] if batch.positions is None else batch.positions
-            masks = partial(_masks_at, keep, places)
-            found[batch.models] = _refit_batch(scales.fit.solution, masks, len(keep))
-    return found
+    with serial_blas(), np.errstate(all="ignore"):
+        full = solve(InMemory(cut(whole), whole.y.shape[2]), family)
+        return np.concatenate([coefficients(full)[:, None], _refit(full, keep)], axis=1)
 
 
-def _masks_at(keep: Sequence[Bools], places: Ints, link: int) -> Bools:
-    return keep[link][places]
-
-
-def _refit_batch(full: Solution, masks: Masks, links: int) -> Floats:
+def _refit(full: Solution, keep: Sequence[Bools]) -> Floats:
     """Follow the chain, and fit from scratch from where it loses rank, separates or does not converge."""
     size, columns = full.coef.shape
     if full.surface is not None and full.converged.all() and not full.infinite.any():
-        found, sound = _follow(full, full.surface, masks, links)
+        found, sound = _follow(full, full.surface, keep)
     else:
-        found, sound = np.empty((size, links, columns)), np.zeros((size, links), bool)
+        found, sound = np.empty((size, len(keep), columns)), np.zeros((size, len(keep)), bool)
     link, entry = np.nonzero(~sound.T)
     for span in spans(len(entry), block_rows(columns) // full.source.rows):
-        kept = np.concatenate([masks(at)[entry[span][link[span] == at]] for at in np.unique(link[span])])
+        kept = np.stack([keep[at][model] for at, model in zip(link[span], entry[span], strict=True)])
         rest = full.source.derive(partial(_subset, entries=entry[span], kept=kept))
         found[entry[span], link[span]] = coefficients(solve(rest, full.family, full.k))
     return found
 
 
-def _follow(full: Solution, whole: Surface, masks: Masks, links: int) -> tuple[Floats, Bools]:
+def _follow(full: Solution, whole: Surface, keep: Sequence[Bools]) -> tuple[Floats, Bools]:
     """Coefficients (B, links, p), and which of them can be trusted."""
     family, free_k, (size, columns) = full.family, full.free_k, full.coef.shape
-    found, sound = np.empty((size, links, columns)), np.zeros((size, links), bool)
+    found, sound = np.empty((size, len(keep), columns)), np.zeros((size, len(keep)), bool)
     coef, alpha, *_, information = climb(whole, full.coef, full.alpha, free_k, full.coef)
     counted = whole.blocks.derive(_distinct_counts)
-    surface, before = whole, np.ones_like(masks(0))
-    for link in range(links):
-        kept = masks(link)
+    surface, before = whole, np.ones_like(keep[0])
+    for link, kept in enumerate(keep):
         job = partial(_change, family=family, before=before, kept=kept, coef=coef, alpha=alpha)
         value, gradient, gained = whole.blocks.reduce(job)
         sums = Sums(value, gradient, information + gained)

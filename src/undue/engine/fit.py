@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from undue.engine.arrays import EPS, Bools, Floats, Ints, diagonal, inner, times, total
+from undue.engine.arrays import EPS, Bools, Floats, Ints, diagonal, inner, products, times, total
 from undue.engine.blocks import Block, Store
 from undue.engine.fitting import Solution
 from undue.engine.squares import Weighted, least_squares
@@ -95,7 +95,7 @@ def _row_pass(solution: Solution, root: Floats) -> tuple[Store[Fitted], Totals]:
         spread = inner(z, z)
         if family.linear:
             pearson, hat = y - eta, times(spread, weights)
-            size, gradient = total(y, times(y, weights)), z @ times(pearson, weights).mT
+            size, gradient = total(y, times(y, weights)), products(z, times(pearson, weights))
         else:
             point = family.at(y, eta, alpha)
             pearson, hat = point.pearson(), spread * times(point.expected(), weights)

@@ -5,7 +5,7 @@ from enum import IntEnum
 import numpy as np
 from numpy.typing import NDArray
 
-from undue.engine.arrays import Bools, Floats, inner, lazy, times
+from undue.engine.arrays import Bools, Floats, inner, lazy, products, times
 from undue.engine.deletion import Deleted
 from undue.engine.families import Point
 from undue.engine.fit import Fit, Fitted
@@ -71,7 +71,7 @@ class Scales:
             slopes = (root.mT @ rows.block.x) * (
                 point.along(point.base.mean_slope()) * np.sign(rows.block.prior())
             )
-            return slopes @ slopes.mT
+            return products(slopes, slopes)
 
         return self.fit.rows.reduce(job)
 

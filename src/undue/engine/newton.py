@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from undue.engine.arrays import TINY, Bools, Floats, Ints, diagonal, total
+from undue.engine.arrays import TINY, Bools, Floats, Ints, diagonal, products, total
 from undue.engine.blocks import Block, Store
 from undue.engine.families import Family, family_of
 from undue.engine.likelihood import derivatives
@@ -56,7 +56,7 @@ def block_sums(block: Block, family: Family, eta: Floats, alpha: Floats) -> tupl
     """One block's share of `Sums`; alpha is (B, 1, 1)."""
     x = block.x
     rows = derivatives(family, block.y, eta, alpha, block.weights)
-    value, gradient, information = total(rows.value), x @ rows.score.mT, (x * rows.observed) @ x.mT
+    value, gradient, information = total(rows.value), products(x, rows.score), products(x * rows.observed, x)
     if (
         block.tally
         and rows.alpha_score is not None
@@ -64,7 +64,7 @@ def block_sums(block: Block, family: Family, eta: Floats, alpha: Floats) -> tupl
         and rows.alpha_observed is not None
     ):
         counted, slope, bend = block.tally.count_part(alpha, second=True)
-        cross = x @ rows.cross.mT
+        cross = products(x, rows.cross)
         value += counted
         gradient = np.concatenate([gradient, total(rows.alpha_score) + slope], axis=1)
         last = np.concatenate([cross, total(rows.alpha_observed) - bend], axis=1)

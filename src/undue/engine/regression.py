@@ -35,15 +35,14 @@ LARGE_MATRIX = 8_000_000
 SMALL = 4096  # entries of x: BLAS threads no product this small, and the cost of a measure is all overhead
 
 # Measures that share most of their work are computed together.
-_OF_FIT = ("std_resid", "student_resid", "cooks_d_onestep", "covratio")
+_OF_FIT: tuple[str, ...] = ("hat", "std_resid", "student_resid", "cooks_d_onestep", "covratio")
 _OF_DELETION = ("cooks_d", "dffits", "press_resid")
-_OF_SMALL = (*_OF_FIT, *_OF_DELETION, "hat", "dfbetas", "rms_change")
 
 
 class _Piece(NamedTuple):
     """A block in memory, with what its measures need."""
 
-    positions: Ints | None
+    batch: Batch
     scales: Scales
     rows: Fitted
     deleted: Deleted | None
@@ -178,11 +177,10 @@ class Regression:
         cached = self._cache.get(name)
         if cached is not None:
             return cached
+        groups = [_OF_FIT + _OF_DELETION] if self.family.linear else [_OF_FIT, _OF_DELETION]
         if self._small and self.family.linear:
-            return self.measures([name, *_OF_SMALL])[name]
-        return self.measures(next((group for group in (_OF_FIT, _OF_DELETION) if name in group), [name]))[
-            name
-        ]
+            groups = [(name, *groups[0], "dfbetas", "rms_change")]
+        return self.measures(next((group for group in groups if name in group), [name]))[name]
 
     def measures(self, names: Sequence[str]) -> dict[str, NDArray[Any]]:
         """Several measures in one pass."""
@@ -204,13 +202,11 @@ class Regression:
         if deletion not in self._whole:
             stores: Sequence[Any] = self._deleted if deletion else [scales.fit.rows for scales in self.scales]
             pieces = [
-                _Piece(batch.positions, scales, *item)
-                if deletion
-                else _Piece(batch.positions, scales, item, None)
+                _Piece(batch, scales, *item) if deletion else _Piece(batch, scales, item, None)
                 for batch, scales, store in zip(self.batches, self.scales, stores, strict=True)
                 for item in store.items
             ]
-            if len(pieces) != 1 or pieces[0].positions is not None:
+            if len(pieces) != 1 or pieces[0].batch.positions is not None:
                 return _scatter(pieces, names, self.shape)
             self._whole[deletion] = RowMeasures(*pieces[0][1:])
         return [getattr(self._whole[deletion], name)[0] for name in names]
@@ -260,24 +256,27 @@ def _fit(batch: Batch, family: Family, k: float | None, start: Start | None) -> 
 def _scatter(pieces: Sequence[_Piece], names: Sequence[str], shape: tuple[int, int]) -> list[NDArray[Any]]:
     """Have each block write its rows of the measures."""
     n, p = shape
+    whole = [piece.rows.eta.size for piece in pieces if piece.batch.positions is None or piece.batch.run]
     outputs = []
     for name in names:
         # One place more than there are rows, for the padding to land in.
         out = np.empty((p if name in PER_COEFFICIENT else 1, n + 1), np.int8 if name == "status" else float)
-        if not pieces or pieces[0].positions is not None:
+        if sum(whole) < n:
             out[:] = RowStatus.UNUSED if name == "status" else np.nan
         outputs.append(out)
 
     def job(piece: _Piece) -> None:
-        block, measures = piece.rows.block, RowMeasures(*piece[1:])
+        block, batch, measures = piece.rows.block, piece.batch, RowMeasures(*piece[1:])
         span = slice(block.start, block.start + block.y.shape[2])
         for name, out in zip(names, outputs, strict=True):
             values = getattr(measures, name)
-            if piece.positions is None:
+            if batch.positions is None:
                 out[:, span] = values[0]
+            elif batch.run:
+                out[:, batch.run].reshape(len(out), len(values), -1)[..., span] = values.swapaxes(0, 1)
             else:
                 for column, row in enumerate(out):
-                    row[piece.positions[:, span]] = values[:, column]
+                    row[batch.positions[:, span]] = values[:, column]
 
     list(in_threads(job, pieces))
     return [out[:, :n] for out in outputs]

@@ -11,7 +11,7 @@ from math import exp, factorial, log
 
 import numpy as np
 
-from undue.engine.arrays import Floats, Ints, inner, spans, total
+from undue.engine.arrays import Floats, Ints, inner, products, spans, total
 from undue.engine.blocks import Tick
 from undue.engine.downdate import TOLERANCE, Origin
 from undue.engine.fit import Fit, Fitted
@@ -119,13 +119,13 @@ def _moments(z: Floats, factors: dict[Order, Floats]) -> dict[Order, Floats]:
         pairs = _pairs(z[..., span])
         for (r, s), factor in factors.items():
             if r >= 3:
-                part = ((z[..., span] if r == 3 else pairs) * factor[..., span]) @ pairs.mT
+                part = products((z[..., span] if r == 3 else pairs) * factor[..., span], pairs)
                 sums[r, s] = np.add(part, sums.get((r, s), 0), out=part)
     return sums
 
 
 def _low_moment(z: Floats, r: int, factor: Floats) -> Floats:
-    return total(factor) if r == 0 else z @ factor.mT if r == 1 else (z * factor) @ z.mT
+    return total(factor) if r == 0 else products(z, factor) if r == 1 else products(z * factor, z)
 
 
 def _row_derivatives(rows: Fitted, origin: Origin, degree: int, alpha_scale: Floats) -> dict[Order, Floats]:

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from undue.engine.arrays import EPS, TINY, Bools, Floats, diagonal, times
+from undue.engine.arrays import EPS, TINY, Bools, Floats, diagonal, products, times
 from undue.engine.blocks import Store
 
 A = TypeVar("A")
@@ -36,14 +36,14 @@ def least_squares(blocks: Store[A], weigh: Callable[[A], Weighted]) -> Squares:
     def gram(block: A) -> tuple[Floats, Floats]:
         x, root_weights, responses = weigh(block)
         x = times(x, root_weights)
-        return x @ x.mT, x @ times(responses, root_weights).mT
+        return products(x, x), products(x, times(responses, root_weights))
 
     def triangle(block: A) -> Floats:
         x, root_weights, responses = weigh(block)
         return _triangle(times(np.concatenate([x, responses], axis=1), root_weights).mT)
 
-    products, moments = blocks.reduce(gram)
-    return _from_gram(products, moments) or _from_triangle(blocks.reduce(triangle, _stack), moments.shape[1])
+    crossed, moments = blocks.reduce(gram)
+    return _from_gram(crossed, moments) or _from_triangle(blocks.reduce(triangle, _stack), moments.shape[1])
 
 
 def _triangle(rows: Floats) -> Floats:
@@ -54,16 +54,16 @@ def _stack(upper: Floats, lower: Floats) -> Floats:
     return _triangle(np.concatenate([upper, lower], axis=1))
 
 
-def _from_gram(products: Floats, moments: Floats) -> Squares | None:
-    squares = diagonal(products)
+def _from_gram(crossed: Floats, moments: Floats) -> Squares | None:
+    squares = diagonal(crossed)
     empty = squares == 0
     norms = np.sqrt(squares)
-    null = np.zeros(products.shape)
+    null = np.zeros(crossed.shape)
     if has_empty := np.count_nonzero(empty):
         diagonal(null)[:] = empty
-        products = products + null
+        crossed = crossed + null
     try:
-        root = np.linalg.inv(np.linalg.cholesky(products, upper=True))
+        root = np.linalg.inv(np.linalg.cholesky(crossed, upper=True))
     except np.linalg.LinAlgError:
         return None
     inflation = (np.vecdot(root, root) * squares).max(axis=1, initial=1)
