@@ -20,16 +20,13 @@ MEASURES, FORMS = ("generalised", "classical", "dffits"), ("exact", "closed")
 class Influence:
     grids: dict[str, Floats]  # the measures, each (U, T)
     flags: dict[str, Bools]
-    status: Labels  # (U, T)
     influence_function: Floats  # (U, T, p)
     laws: dict[tuple[str, str], ScoreLaw]  # by measure and form, over the flattened grid
     bounds: Bounds  # by unit
 
 
-def measure_influence(
-    panel: Panel, fits: Fits, pooled: bool, level: float, advance: Callable[[float], None]
-) -> Influence:
-    """`advance` receives shares that add up to 1."""
+def measure_influence(panel: Panel, fits: Fits, pooled: bool, level: float) -> Influence:
+    """The paper's measures, none of which takes a refit."""
     n, rank, k = (fits.by_unit(name)[:, None] for name in ("n", "rank", "k"))
     rank = np.where(rank > 0, rank, np.nan)
     hat, resid, weight = (fits.grid(name) for name in ("hat", "pearson_resid", "working_weight"))
@@ -62,11 +59,6 @@ def measure_influence(
         form: critical_values(laws["generalised", form], level).reshape(panel.shape) for form in FORMS
     }
 
-    advance(0.1)
-    exact = fits.grid("cooks_d")
-    advance(0.4)
-    whole_reports = _whole_reports(fits, exact)
-    advance(0.5)
     score = np.where(bounds.violated[:, None], np.nan, n * distance)
     grids = {
         "fitted": fitted,
@@ -75,8 +67,6 @@ def measure_influence(
         "cooks_d_classical": classical,
         "cooks_d_onestep": distance,
         "dffits": np.sign(resid) * np.sqrt(rank * distance),
-        "cooks_d": exact,
-        "cooks_d_report": whole_reports,
         "score": score,
         "critical_value": critical["exact"],
         "critical_value_closed": critical["closed"],
@@ -86,7 +76,7 @@ def measure_influence(
         "flag_generalised": np.floor(score) > critical["exact"],
         "flag_closed": np.floor(score) > critical["closed"],
     }
-    return Influence(grids, flags, _status(panel, fits, bounds), influence_function, laws, bounds)
+    return Influence(grids, flags, influence_function, laws, bounds)
 
 
 def _classical(panel: Panel, fits: Fits, mean: Floats, k: Floats) -> tuple[Floats, tuple[ScoreLaw, ScoreLaw]]:
@@ -104,18 +94,24 @@ def _classical(panel: Panel, fits: Fits, mean: Floats, k: Floats) -> tuple[Float
     )
 
 
-def _whole_reports(fits: Fits, exact: Floats) -> Floats:
-    """Cook's distance for deleting a report's own row and the next one, which has it as a predictor."""
+def delete_exactly(fits: Fits, advance: Callable[[float], None]) -> dict[str, Floats]:
+    """Cook's distance without a row, and without a whole report: its row and the next, where it is the lag.
+
+    `advance` receives shares that add up to 1.
+    """
+    exact = fits.grid("cooks_d")
+    advance(0.4)
     feeds = np.roll(fits.used, -1, axis=1)  # nothing wraps round: a first period has no lag, so is never used
     distance = np.where(feeds, np.roll(exact, -1, axis=1), exact)
     both = fits.used & feeds
     if fits.engine is not None and both.any():
         own = np.flatnonzero(both[fits.used])
         distance[both] = fits.engine.delete_sets(np.column_stack([own, own + 1])).cooks_d
-    return distance
+    advance(0.6)
+    return {"cooks_d": exact, "cooks_d_report": distance}
 
 
-def _status(panel: Panel, fits: Fits, bounds: Bounds) -> Labels:
+def row_status(panel: Panel, fits: Fits, bounds: Bounds) -> Labels:
     status = np.empty(panel.shape, object)
     if fits.engine is not None:
         names = np.array([code.name.lower() for code in RowStatus], object)

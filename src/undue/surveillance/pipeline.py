@@ -4,17 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from operator import call
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from undue.engine.batches import batch_mapper
 from undue.engine.cluster import cluster
+from undue.engine.threads import in_threads
 from undue.errors import counted, listing
 from undue.progress import progress
 from undue.surveillance import summaries, unit_tables
 from undue.surveillance.assemble import build_panel
-from undue.surveillance.influence import measure_influence
+from undue.surveillance.influence import delete_exactly, measure_influence, row_status
 from undue.surveillance.models import fewest_rows, fit_units
 from undue.surveillance.panel import Bools, Panel
 from undue.surveillance.predictors import build_predictors
@@ -23,10 +26,11 @@ from undue.surveillance.screening import Screening
 from undue.surveillance.settings import Settings, wet_months
 from undue.surveillance.spatial import morans_i, neighbour_incidence, spillover
 from undue.surveillance.stationarity import unit_root_tests
-from undue.surveillance.suspicion import score_reports
-from undue.surveillance.threshold import cross_validate
+from undue.surveillance.suspicion import Suspicion, score_reports
+from undue.surveillance.threshold import Validation, cross_validate
 
 NEIGHBOURS_LAG = "lag(neighbours' log incidence)"
+SMALL = 16_384  # rows: too few to share one stage among threads, so independent stages run side by side
 
 
 def screen(
@@ -109,25 +113,29 @@ def _run_stages(panel: Panel, settings: Settings, advance: Callable[[float], Non
     advance(2)
     fits = fit_units(panel, predictors, pooled)
     advance(3)
-    influence = measure_influence(panel, fits, pooled, settings.level, lambda part: advance(40 * part))
-    grids: dict[str, Any] = {"status": influence.status, **influence.grids}
-    if settings.spatial:
-        grids["spillover"] = spillover(panel, fits)
-    grids |= influence.flags
-    fits = replace(fits, engine=None)  # its rows take a third of the memory, and the folds need the room
+    influence = measure_influence(panel, fits, pooled, settings.level)
+    score = influence.grids["score"]
+    advance(4)
 
-    validation = cross_validate(
-        panel,
-        predictors if pooled else build_predictors(panel, _by_majority(panel, differenced), extra),
-        grids["score"],
-        {rule: grids[summaries.RULES[rule]] for rule in ("classical", "generalised")},
-        settings.seed,
-        lambda part: advance(48 * part),
-    )
-    grids["flag_cv"] = grids["score"] > validation.cutoffs[validation.best]
-    suspicion = score_reports(panel)
+    def by_unit() -> tuple[dict[str, Any], Suspicion]:
+        nonlocal fits
+        exact = delete_exactly(fits, lambda part: advance(36 * part))
+        grids = {"status": row_status(panel, fits, influence.bounds), **influence.grids, **exact}
+        if settings.spatial:
+            grids["spillover"] = spillover(panel, fits)
+        fits = replace(fits, engine=None)  # its rows take a third of the memory, and the folds need the room
+        return grids, score_reports(panel)
+
+    def by_fold() -> Validation:
+        shared = predictors if pooled else build_predictors(panel, _by_majority(panel, differenced), extra)
+        rules = {rule: influence.flags[summaries.RULES[rule]] for rule in ("classical", "generalised")}
+        return cross_validate(panel, shared, score, rules, settings.seed, lambda part: advance(50 * part))
+
+    small = predictors.complete.sum() <= SMALL and batch_mapper.get() is in_threads
+    steps: list[Any] = [by_unit, by_fold]
+    (grids, suspicion), validation = (in_threads if small else map)(call, steps)
+    grids |= influence.flags | {"flag_cv": score > validation.cutoffs[validation.best]}
     grids |= suspicion_columns(panel, suspicion, wet)
-    advance(3)
 
     units = unit_tables.unit_table(panel, fits, influence.bounds, grids)
     tables = {
@@ -141,7 +149,7 @@ def _run_stages(panel: Panel, settings: Settings, advance: Callable[[float], Non
         "quality": summaries.quality_table(panel, grids, settings.seed),
     }
     clustering = morans_i(panel, units["mean_score"].to_numpy(), settings.seed)
-    advance(4)
+    advance(5)
     notes = (*panel.notes, *_unit_notes(units, len(predictors.terms), pooled))
     if pooled and settings.spatial:
         notes += ("Spillover needs a model for each unit, so it is blank with a pooled model.",)

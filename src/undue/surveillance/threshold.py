@@ -10,10 +10,9 @@ import numpy as np
 
 from undue.engine.arrays import spans
 from undue.engine.batches import batch_mapper
-from undue.engine.blocks import block_rows, ticking
+from undue.engine.blocks import Block, block_rows, ticking
 from undue.engine.chain import refit_in_turn
 from undue.engine.families import family_of
-from undue.engine.regression import Regression
 from undue.engine.threads import in_threads
 from undue.surveillance.panel import Bools, Floats, Ints, Panel
 from undue.surveillance.predictors import Predictors
@@ -82,7 +81,8 @@ def cross_validate(
         predictors.x[rows], panel.cases[rows], predictors.offset[rows], fold[rows], score[rows], flags
     )
     folds = int(fold.max()) + 1 if np.isfinite(score).any() else 0
-    together = block_rows(len(predictors.terms)) // max(len(pool.y), 1)
+    # Two blocks' worth: each link of a chain has a fixed cost, which the folds in a task share.
+    together = 2 * block_rows(len(predictors.terms)) // max(len(pool.y), 1)
     tasks = [range(folds)[span] for span in spans(folds, together)]
     mapper = batch_mapper.get()
     if mapper is in_threads and len(pool.y) > LARGE:
@@ -126,24 +126,25 @@ class _Pool:
 
     def _coefficients(self, folds: range) -> Floats:
         """(folds, candidates, p): 0 for a term without an estimate, NaN for a fit without an intercept."""
-        model, rows = np.nonzero(self.fold != np.array(folds)[:, None])
-        full = Regression.from_arrays(
-            self.x[rows],
-            self.y[rows],
-            family_of("negbin"),
-            offset=self.offset[rows],
-            groups=model,
-            exact=False,
+        training = self.fold != np.array(folds)[:, None]
+        rows = training.any(axis=0)
+        training, score = training[:, rows], self.score[rows]
+
+        def shared(values: Floats) -> Floats:
+            columns = np.atleast_2d(values[rows].T)
+            return np.broadcast_to(columns, (len(folds), *columns.shape))
+
+        whole = Block(shared(self.x), shared(self.y), training[:, None].astype(float), shared(self.offset))
+        # How many of its fold's cut-offs each row lies above.
+        above = np.array(
+            [np.searchsorted(_cutoffs(score[own]), np.nan_to_num(score)) for own in training], np.int8
         )
-        passed = []  # how many of its own fold's cut-offs each training row lies above
-        for at in range(len(folds)):
-            score = self.score[rows[model == at]]
-            passed.append(np.where(np.isnan(score), 0, np.searchsorted(_cutoffs(score), score)))
-        above = np.concatenate(passed).astype(np.int8)
+        keep = [np.broadcast_to(~flag[rows], training.shape) for flag in self.flags]
         # From the fewest rows removed to the most, so that each fit starts from one much like it.
-        keep = [~flag[rows] for flag in self.flags] + [above <= at for at in range(len(PERCENTILES) - 1)][
-            ::-1
-        ]
-        by_rule, by_percentile = np.split(refit_in_turn(full, keep), [len(self.flags)], axis=1)
-        coef = np.concatenate([by_rule, by_percentile[:, ::-1], full.estimates.coef[:, None]], axis=1)
-        return np.where(np.isnan(coef[..., :1]), np.nan, np.nan_to_num(coef))
+        keep += [above <= at for at in reversed(range(len(PERCENTILES) - 1))]
+        full, by_rule, by_percentile = np.split(
+            refit_in_turn(whole, family_of("negbin"), keep), [1, 1 + len(self.flags)], axis=1
+        )
+        coef = np.concatenate([by_rule, by_percentile[:, ::-1], full], axis=1)
+        fitted = ~np.isnan(coef[..., :1]) & (training.sum(axis=1) > self.x.shape[1])[:, None, None]
+        return np.where(fitted, np.nan_to_num(coef), np.nan)

@@ -37,8 +37,8 @@ def verdict(summary: dict[str, Any], review: pd.DataFrame) -> Iterator[Block]:
     if summary["settings"]["spatial"] and (moran := summary["morans_i"]):
         yield (
             f"Moran's I of the units' mean influence is {moran['statistic']:.2f} (p = "
-            f"{number(moran['p_value'], 2)} for clustering in space). The column spillover shows how far each "
-            "report moves the neighbours' models."
+            f"{number(moran['p_value'], 2)} for clustering in space). The column spillover shows how far "
+            "each report moves the neighbours' models."
         )
     for note in summary["notes"]:
         # A list of names can be any length, but a remedy must be whole to be of use.
