@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from undue.engine.arrays import spans
+from undue.engine.arrays import pack, spans
 from undue.engine.batches import batch_mapper
 from undue.engine.blocks import Block, block_rows, ticking
 from undue.engine.chain import refit_in_turn
@@ -126,20 +126,13 @@ class _Pool:
 
     def _coefficients(self, folds: range) -> Floats:
         """(folds, candidates, p): 0 for a term without an estimate, NaN for a fit without an intercept."""
-        training = self.fold != np.array(folds)[:, None]
-        rows = training.any(axis=0)
-        training, score = training[:, rows], self.score[rows]
-
-        def shared(values: Floats) -> Floats:
-            columns = np.atleast_2d(values[rows].T)
-            return np.broadcast_to(columns, (len(folds), *columns.shape))
-
-        whole = Block(shared(self.x), shared(self.y), training[:, None].astype(float), shared(self.offset))
-        # How many of its fold's cut-offs each row lies above.
-        above = np.array(
-            [np.searchsorted(_cutoffs(score[own]), np.nan_to_num(score)) for own in training], np.int8
-        )
-        keep = [np.broadcast_to(~flag[rows], training.shape) for flag in self.flags]
+        _, rows, training = pack(self.fold != np.array(folds)[:, None])
+        weights = None if training.all() else training[:, None].astype(float)
+        whole = Block(self.x[rows].mT, self.y[rows][:, None], weights, self.offset[rows][:, None])
+        above = np.empty(rows.shape, np.int8)  # how many of its fold's cut-offs each row lies above
+        for at, score in enumerate(self.score[rows]):
+            above[at] = np.searchsorted(_cutoffs(score[training[at]]), np.nan_to_num(score))
+        keep = [~flag[rows] for flag in self.flags]
         # From the fewest rows removed to the most, so that each fit starts from one much like it.
         keep += [above <= at for at in reversed(range(len(PERCENTILES) - 1))]
         full, by_rule, by_percentile = np.split(
