@@ -30,7 +30,8 @@ def statsmodels_script(table: pd.DataFrame) -> np.ndarray:
         ).dropna()
         x, y, offset = (unit[name].to_numpy() for name in (TERMS, "cases", "offset"))
         start, family = _negative_binomial(y, x, offset)
-        influence = sm.GLM(y, x, family, offset=offset).fit(start).get_influence(observed=False)
+        # The GLM only supplies the hat values: left to iterate, it runs away on some units.
+        influence = sm.GLM(y, x, family, offset=offset).fit(start, maxiter=1).get_influence(observed=False)
         unit["classical"] = sm.OLS(unit["incidence"].to_numpy(), x).fit().get_influence().cooks_distance[0]
         parts.append(unit.assign(score=len(unit) * influence.cooks_distance[0]))
 

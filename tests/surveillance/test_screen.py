@@ -287,6 +287,11 @@ def test_a_single_degenerate_unit(counts):
     assert_sound(degenerate_panel([(counts, "usual")], 30, False, False, 0), rainfall="rain")
 
 
+def test_a_wild_count_that_throws_fitted_values_out_of_range():
+    table = degenerate_panel([("zero", "usual"), ("spike", "pulse")], 16, False, True, 1103)
+    assert_sound(table, rainfall="rain", pooled=True)
+
+
 def test_vietnam_accounts_for_every_row(real_data):
     path = real_data / "vietnam" / "vietnam_monthly.csv"
     result = undue.screen(

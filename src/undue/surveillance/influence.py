@@ -44,8 +44,9 @@ def measure_influence(panel: Panel, fits: Fits, pooled: bool, level: float) -> I
 
     odds = leverage_odds(by_model(np.nan_to_num(weight), pooled), np.nan_to_num(model_rank))
     closed = np.where(np.isnan(free), np.nan, n * odds.reshape(panel.shape) / rank)
-    mean, size = fitted.ravel(), np.broadcast_to(k, panel.shape).ravel()
-    scale = n * hat / (rank * free**2 * (fitted + fitted**2 / k))
+    mu = np.clip(fitted, 1e-100, 1e100)  # a wild count can throw other rows' variance out of range
+    mean, size = mu.ravel(), np.broadcast_to(k, panel.shape).ravel()
+    scale = n * hat / (rank * free**2 * (mu + mu**2 / k))
     classical, classical_laws = _classical(panel, fits, mean, size)
     laws: dict[tuple[str, str], ScoreLaw] = {
         ("generalised", "exact"): ExactLaw(mean, size, scale.ravel(), mean),
