@@ -97,16 +97,16 @@ def _within_models(d: Diagnostics, codes: Ints, labels: pd.Index) -> tuple[Ints,
     """Split the groups by model: each row's new code, the new labels, and each one's model."""
     if d.groups is None:
         return codes, labels, np.zeros(len(labels), np.intp)
-    if set(labels.names) <= set(d.groups.names) and d.design.data is not None:
-        raise InputError(
-            f"Each {named(labels.names)} has a model of its own, which deleting it would leave empty. Group "
-            "by another column, or fit one model to all rows."
-        )
     known = (codes >= 0) & (model_of(d) >= 0)
     pairs, inverse = np.unique((model_of(d) * len(labels) + codes)[known], return_inverse=True)
     codes = np.full(len(d), -1)
     codes[known] = inverse
     models, inner = np.divmod(pairs, len(labels))
+    if len(np.unique(models)) == len(models):
+        raise InputError(
+            f"Each {named(labels.names)} has a model of its own, which deleting it would leave empty. Group "
+            "by another column, or fit one model to all rows."
+        )
     levels = [
         part.get_level_values(at) for part in (d.groups[models], labels[inner]) for at in range(part.nlevels)
     ]
