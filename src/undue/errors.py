@@ -44,5 +44,5 @@ def import_extra(module: str, extra: str) -> ModuleType:
         return import_module(module)
     except ImportError as error:
         raise InputError(
-            f"This needs the {extra!r} extra. In your copy of undue, run: pip install \".[{extra}]\""
+            f'This needs the {extra!r} extra. In your copy of undue, run: pip install ".[{extra}]"'
         ) from error
