@@ -77,7 +77,10 @@ class Diagnostics(Displayed):
         self._seal = sums if design.borrowed else None
         self.data = data = prepare(design, sums)
         # Each row's model, with -1 where its group is missing, and each model's label.
-        self.codes, self.groups = (None, None) if design.by is None else group_codes(design.by)
+        self.codes: Ints | None = None
+        self.groups: pd.Index | None = None
+        if design.by is not None:
+            self.codes, self.groups = group_codes(design.by)
         self.engine = Regression.from_arrays(
             design.x,
             data.y,

@@ -63,7 +63,7 @@ def model_notes(estimates: Estimates, model: int, design: Design) -> Iterator[st
 
 
 def _named(columns: Sequence[str], chosen: Bools) -> str:
-    return listing((columns[j] for j in np.flatnonzero(chosen)), 10)
+    return listing((columns[j] for j in np.flatnonzero(chosen).tolist()), 10)
 
 
 _EXPLANATIONS = {

@@ -55,7 +55,7 @@ def prepare(design: Design, sums: Floats) -> Prepared:
         missing = np.logical_or.reduce([np.isnan(values) for _, values in vectors])
         missing[odd] |= np.isnan(design.x[odd]).any(axis=1)
         columns = np.flatnonzero((np.abs(design.x[odd]) > LARGEST).any(axis=0))
-        for name, values in [*vectors, *((design.columns[j], design.x[:, j]) for j in columns)]:
+        for name, values in [*vectors, *((design.columns[j], design.x[:, j]) for j in columns.tolist())]:
             _check_range(design, _live(design, missing), values, name)
         missing = missing if missing.any() else None
     live = _live(design, missing)
