@@ -1,11 +1,11 @@
 """Print the table of docs/performance.md: every topic, or those named."""
 
-import pkgutil
 import sys
 from importlib import import_module
 
-import benchmarks
 from benchmarks.timing import Result
+
+TOPICS = "core", "formulas", "pipeline", "analysis", "reading", "report", "width"
 
 
 def duration(seconds: float | None) -> str:
@@ -25,11 +25,7 @@ def line(result: Result) -> str:
 
 
 def main() -> None:
-    topics = sys.argv[1:] or [
-        module.name
-        for module in pkgutil.iter_modules(benchmarks.__path__)
-        if module.name not in ("__main__", "timing", "studies")
-    ]
+    topics = sys.argv[1:] or TOPICS
     print("| Job | undue | Peer | Peer's time | Peer / undue | Target |\n|---|---|---|---|---|---|")
     for topic in topics:
         for result in import_module(f"benchmarks.{topic}").run():

@@ -121,29 +121,7 @@ def _called(code: str) -> str:
     return code.rpartition("::")[2].partition("(")[0]
 
 
-def at_scale() -> Iterator[Result]:
-    """Each analysis once the row measures are there, which is how `undue fit` calls it."""
-    for n, p in ((1_000_000, 10), (20_000, 200)):
-        x, responses = simulate(n, p)
-        jobs = {
-            "outlier_test": undue.outlier_test,
-            "collinearity": undue.collinearity,
-            "explain": partial(undue.explain, row=0),
-            "compare": undue.compare,
-            "compare, robust": partial(undue.compare, robust=True),
-            "1,000 groups": partial(undue.groups, by=np.arange(n) % 1_000),
-            "overturn": partial(undue.overturn, term=1),
-            "masking": undue.masking,
-        }
-        for family, y in responses.items():
-            d = undue.from_arrays(x, y, family)
-            yield Result(f"row measures, {family}, {n:,} x {p}", best(d.rows, 1))
-            for name, analyse in jobs.items():
-                yield Result(f"{name}, {family}, {n:,} x {p}", best(partial(analyse, d), 1))
-
-
 def run() -> Iterator[Result]:
     yield from mexico()
     yield from group_deletion()
     yield from beside_r()
-    yield from at_scale()

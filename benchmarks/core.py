@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
+import statsmodels.api as sm
 
 import undue
 from benchmarks.timing import Result, best, rscript
@@ -90,6 +91,10 @@ def least_squares() -> Iterator[Result]:
     yield Result(
         "the same, with `dfbeta` and `influence_function` too", ours, "NumPy QR, without those", peer
     )
+    x, y = simulate("gaussian", 10_000, 10)
+    ours = best(lambda: undue.from_arrays(x, y).rows())
+    peer = best(lambda: sm.OLS(y, x).fit().get_influence().summary_frame())
+    yield Result("least squares, 10,000 x 10, as a table", ours, "statsmodels `summary_frame`", peer)
     x, y = simulate("gaussian", 100, 3)
     peer = in_r(x, y, "cat(best(function() for (i in 1:100) influence.measures(lm(f, d)), 10) / 100)")
     ours = best(lambda: [diagnose(x, y, "gaussian", EVERY) for _ in range(100)], 10) / 100

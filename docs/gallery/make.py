@@ -21,8 +21,16 @@ ships = undue.diagnose(
     "incidents ~ type + year", undue.example("ships"), family="poisson", exposure="service"
 )
 s = undue.screen(
-    "demo-output/simulated.csv", "facility", "month", "cases", population="population",
-    temperature="temperature", rainfall="rainfall", region="region", lon="lon", lat="lat",
+    "demo-output/simulated.csv",
+    "facility",
+    "month",
+    "cases",
+    population="population",
+    temperature="temperature",
+    rainfall="rainfall",
+    region="region",
+    lon="lon",
+    lat="lat",
 )
 """
 

@@ -19,7 +19,7 @@ def demo(
         str, typer.Option(metavar="DIR", help="Write the input and results here.")
     ] = "demo-output",
     seed: Annotated[int, typer.Option(metavar="N", min=0, help="Seeds the simulation.")] = 0,
-    json: Annotated[bool, typer.Option("--json", help="Print the summary as JSON, for scripts.")] = False,
+    json: options.Json = False,
     no_report: options.NoReport = False,
 ) -> None:
     """Screen simulated malaria reports from 47 facilities, and write their file as a template."""

@@ -68,10 +68,10 @@ def fit(
     delimiter: options.Delimiter = None,
     decimal: options.Decimal = None,
     header_row: options.HeaderRow = None,
-    scheduler: Annotated[str | None, _flag("ADDRESS", "Run on this Dask cluster.")] = None,
-    workers: Annotated[int | None, _flag("N", "Run on a local Dask cluster of N processes.")] = None,
-    out: Annotated[str | None, _flag("DIR", "Write the results to this folder.")] = None,
-    json: Annotated[bool, typer.Option("--json", help="Print the summary as JSON, for scripts.")] = False,
+    scheduler: options.Scheduler = None,
+    workers: options.Workers = None,
+    out: options.Out = None,
+    json: options.Json = False,
     no_report: options.NoReport = False,
 ) -> None:
     """Fit a regression and name the rows that sway it."""

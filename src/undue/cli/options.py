@@ -1,4 +1,4 @@
-"""The flags that say how to read a file, shared by the commands. Each defaults to None."""
+"""The flags that the commands share: how to read a file, where to run, and what to write."""
 
 from typing import Annotated, Any
 
@@ -24,7 +24,6 @@ Where = Annotated[
     list[str] | None,
     _reading("--where", "COL=VALUE", "Use only these rows. Repeat it for more columns or more values."),
 ]
-NoReport = Annotated[bool, typer.Option("--no-report", help="Write the tables without report.html.")]
 DateOrder = Annotated[
     str | None, _reading("--date-order", "dmy|mdy", "Day or month first, where 01/02/2024 could be either.")
 ]
@@ -40,3 +39,9 @@ Exclude = Annotated[
     list[str] | None,
     _reading("--exclude", "UNIT", "Leave a unit out, such as a total. Repeatable; * matches any text."),
 ]
+
+Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")]
+Workers = Annotated[int | None, typer.Option(metavar="N", help="Run on a local Dask cluster of N processes.")]
+Out = Annotated[str | None, typer.Option(metavar="DIR", help="Write the results to this folder.")]
+Json = Annotated[bool, typer.Option("--json", help="Print the summary as JSON, for scripts.")]
+NoReport = Annotated[bool, typer.Option("--no-report", help="Write the tables without report.html.")]

@@ -66,12 +66,8 @@ def screen(
         str | None, typer.Option(metavar="PERIOD", help="List only reports from this period on for review.")
     ] = None,
     seed: Annotated[int, typer.Option(metavar="N", help="Seeds the folds and permutation tests.")] = 0,
-    scheduler: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")
-    ] = None,
-    workers: Annotated[
-        int | None, typer.Option(metavar="N", help="Run on a local Dask cluster of N processes.")
-    ] = None,
+    scheduler: options.Scheduler = None,
+    workers: options.Workers = None,
     units: options.Units = None,
     era5: options.Era5 = None,
     exclude: options.Exclude = None,
@@ -81,8 +77,8 @@ def screen(
     delimiter: options.Delimiter = None,
     decimal: options.Decimal = None,
     header_row: options.HeaderRow = None,
-    out: Annotated[str | None, typer.Option(metavar="DIR", help="Write the results to this folder.")] = None,
-    json: Annotated[bool, typer.Option("--json", help="Print the summary as JSON, for scripts.")] = False,
+    out: options.Out = None,
+    json: options.Json = False,
     no_report: options.NoReport = False,
 ) -> None:
     """Screen monthly or weekly case counts: which reports look wrong, and which steer the models."""
