@@ -17,7 +17,7 @@ def duration(seconds: float | None) -> str:
 def line(result: Result) -> str:
     ratio = result.peer / result.ours if result.peer else None
     lead = "" if ratio is None else f"{ratio:,.0f}x" if ratio >= 20 else f"{ratio:.2g}x"
-    target = "" if result.target is None else f"{result.target:,.4g}x"
+    target = "" if result.target is None else f"{result.target:,.2f}".rstrip("0").rstrip(".") + "x"
     if ratio is not None and result.target is not None and ratio < result.target:
         target += " (missed)"
     cells = result.job, duration(result.ours), result.peer_name, duration(result.peer), lead, target
