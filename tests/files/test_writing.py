@@ -66,7 +66,9 @@ def test_a_table_of_many_blocks_reads_back_exactly(tmp_path, monkeypatch):
         }
     )
     write_results(tmp_path, {"rows.csv": table, "rows.parquet": table})
-    pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "rows.csv"), table, check_exact=True)
+    pd.testing.assert_frame_equal(
+        pd.read_csv(tmp_path / "rows.csv", engine="pyarrow"), table, check_exact=True
+    )
     pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "rows.parquet"), table)
 
 

@@ -1,6 +1,7 @@
 """Give each column of a grid its type: numbers, truth values or text."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -156,7 +157,9 @@ def _tidy_text(text: Text) -> Any:
     encoded = text.dictionary_encode().combine_chunks()
     names = encoded.dictionary
     if not is_ascii(names):
-        names = pc.replace_substring(pc.utf8_normalize(names, "NFC"), "\u00a0", " ")
+        # Up to version 25 at least, pyarrow's own NFC leaves accents apart from their letters.
+        composed = [name and unicodedata.normalize("NFC", name) for name in names.to_pylist()]
+        names = pc.replace_substring(pa.array(composed, names.type), "\u00a0", " ")
     names = pc.utf8_trim(names, SPACES)
     names = pc.if_else(pc.is_in(names, pa.array(_NEVER_A_NAME)), None, names)
     lower = pc.utf8_lower(names[:8]).to_pylist()
@@ -172,7 +175,7 @@ def _tidy_text(text: Text) -> Any:
 
 def _near_twins(name: str, column: Any) -> str | None:
     """A note on categories that are probably one, typed in two ways."""
-    if column.dtype.kind != "O" or len(pd.unique(column[:_SAMPLE])) > 100:
+    if column.dtype.kind != "O" or pd.Series(column[:_SAMPLE]).nunique() > 100:
         return None
     seen: dict[str, str] = {}
     for value in pd.Series(column).dropna().unique()[:_SAMPLE]:
