@@ -192,7 +192,7 @@ def test_forgotten_weights_are_noticed():
         (sk.HuberRegressor(), "y", "HuberRegressor"),
         (sk.LinearRegression(positive=True), "y", "positive=True"),
         (sk.LinearRegression(), ["y", "w"], "several responses"),
-        (sk.LogisticRegression(), "won", r"penalised LogisticRegression \(C=1.0\)"),
+        (sk.LogisticRegression(), "won", r"penalised LogisticRegression \((C|alpha)=1.0\)"),
         (sk.LogisticRegression(C=np.inf), "g", "more than two classes"),
         (make_pipeline(StandardScaler(), sk.PoissonRegressor()), "count", "penalised PoissonRegressor"),
     ],

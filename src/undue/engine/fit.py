@@ -59,10 +59,11 @@ def evaluate(solution: Solution) -> Fit:
     rows, totals = _row_pass(solution, root)
     noise = 1e-22 * totals.size
     if totals.gradient is not None:
-        # One round of refinement. The rows are redone only if it moves them by more than rounding would.
-        solution = replace(solution, coef=solution.coef + (root @ totals.gradient)[..., 0])
-        if np.count_nonzero(totals.gradient.mT @ totals.gradient * totals.n > 1e-20 * totals.pearson):
-            rows, totals = _row_pass(solution, root)
+        if not solution.polished:
+            # One round of refinement. The rows are redone only if it moves them by more than rounding.
+            solution = replace(solution, coef=solution.coef + (root @ totals.gradient)[..., 0])
+            if np.count_nonzero(totals.gradient.mT @ totals.gradient * totals.n > 1e-20 * totals.pearson):
+                rows, totals = _row_pass(solution, root)
         terms = solution.coef * squares.norms
         noise = (16 * EPS) ** 2 * (totals.size + np.vecdot(terms, terms)[:, None, None])
     perfect = totals.pearson <= noise

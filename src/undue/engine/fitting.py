@@ -35,6 +35,7 @@ class Solution:
     converged: Bools  # (B,)
     infinite: Bools  # (B, p): coefficients that have no finite estimate
     surface: Surface | None = None  # what was climbed; None for least squares
+    polished: bool = False  # least squares, refined in extended precision
     sparse: bool = False  # the working blocks also hold their rows as sparse matrices
 
     @property
@@ -52,10 +53,22 @@ def solve(
     if family.linear:
         squares = least_squares(source, _linear_problem)
         coef = (squares.root @ squares.projected)[..., 0]
+        if polished := _deserves_polish(squares, source.rows):
+            coef = _polish(source, squares.root, coef)
         size = len(coef)
         finite = np.zeros(coef.shape, bool)
         return Solution(
-            family, k, source, source, None, coef, np.zeros(size), squares, np.ones(size, bool), finite
+            family,
+            k,
+            source,
+            source,
+            None,
+            coef,
+            np.zeros(size),
+            squares,
+            np.ones(size, bool),
+            finite,
+            polished=polished,
         )
     solution, fading = _iterate(source, family, k, start, family.can_separate)
     if fading is None:
@@ -69,6 +82,26 @@ def solve(
 def _linear_problem(block: Block) -> Weighted:
     response = block.y if block.offset is None else block.y - block.offset
     return block.x, None if block.weights is None else np.sqrt(block.weights), response
+
+
+def _deserves_polish(squares: Squares, rows: int) -> bool:
+    """One model that loses digits to its conditioning: a few if it is small, or most of them."""
+    size, columns = squares.aliased.shape
+    return bool(size == 1 and squares.precision[0] > (1e-13 if rows * columns < 5_000 else 1e-9))
+
+
+def _polish(source: Store[Block], root: Floats, coef: Floats) -> Floats:
+    """Refine least squares with sums in extended precision, on the processors that have it."""
+
+    def gradient(block: Block, coef: Floats) -> Floats:
+        x = block.x.astype(np.longdouble)
+        fitted = coef[:, None] @ x + (0 if block.offset is None else block.offset)
+        return x @ times(block.y - fitted, block.weights).mT  # type: ignore[return-value]
+
+    for _ in range(2):
+        step = root @ (root.mT @ source.reduce(partial(gradient, coef=coef)))
+        coef = (coef + step[..., 0]).astype(np.float64)
+    return coef
 
 
 def _neutral(block: Block, family: Family) -> Block:
@@ -161,7 +194,7 @@ def _iterate(
         summit.converged,
         finite,
         surface,
-        sparse,
+        sparse=sparse,
     )
     return solution, 1e3 * STALLED * surface.mean_weight * summit.stalled if summit.stalled.any() else None
 

@@ -1,5 +1,6 @@
 """A scikit-learn estimator as a Design. scikit-learn itself is never imported."""
 
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -88,12 +89,16 @@ def _family(final: Any) -> Family:
             f"undue cannot represent a {name}. It takes these, without a penalty: {', '.join(_FAMILIES)}."
         )
     settings = final.get_params()
-    if np.any(settings.get("alpha", 0)):
+    # From scikit-learn 1.10 a logistic model has both settings, and C rules only where it is a number.
+    strength, unpenalised = ("C", np.inf) if isinstance(settings.get("C"), Real) else ("alpha", 0)
+    if np.any(settings.get(strength, 0) != unpenalised) and settings.get("penalty", "l2") not in (
+        None,
+        "none",
+    ):
         raise InputError(
-            f"undue cannot represent a penalised {name} (alpha={final.alpha}). Fit it with alpha=0."
+            f"undue cannot represent a penalised {name} ({strength}={settings[strength]}). "
+            f"Fit it with {strength}={'np.inf' if unpenalised else 0}."
         )
-    if settings.get("C", np.inf) != np.inf and settings.get("penalty", "l2") not in (None, "none"):
-        raise InputError(f"undue cannot represent a penalised {name} (C={final.C}). Fit it with C=np.inf.")
     if settings.get("positive"):
         raise InputError(f"undue cannot represent a constrained {name} (positive=True).")
     if not hasattr(final, "coef_"):
