@@ -102,6 +102,13 @@ def test_awkward_ids_are_kept_and_stay_text(fit, tmp_path):
     assert list(rows.id_status[[0, 4]]) == ["'=1+1", "007"]
 
 
+def test_a_blank_id_is_shown_blank(fit, tmp_path):
+    pd.DataFrame({"name": [*"abcde", None], "y": [1, 2, 3, 2, 1, 30]}).to_csv(
+        tmp_path / "in.csv", index=False
+    )
+    assert first_ranked(fit(tmp_path / "in.csv", "y ~ 1", "--id", "name"))[:2] == ["6", "30"]
+
+
 def test_a_large_clean_table_is_put_in_proportion(fit, tmp_path):
     random = np.random.default_rng(0)
     data = pd.DataFrame({"x": random.normal(size=20_000), "y": random.normal(size=20_000)})

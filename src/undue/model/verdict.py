@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import pandas as pd
+
 from undue.display import Block, Table, as_text
 from undue.errors import counted, listing
 from undue.terminal import number, paragraph
@@ -114,7 +116,7 @@ def _influence(summary: Mapping[str, Any]) -> list[Block]:
     measures = {"observed": 5, "fitted": 4, "cooks_d": 3, "hat": 3}  # with their digits
     lines = [
         (
-            *row["labels"].values(),
+            *("" if pd.isna(label) else label for label in row["labels"].values()),
             *(number(row[name], digits) for name, digits in measures.items()),
             ", ".join(row["rules"]),
         )
