@@ -56,7 +56,8 @@ class Deleter:
             return newton, active
         shift, settled = iterate(removal, self.series.score, newton, newton, active, rounds=5)
         error = self.series.remainder(removal.entries, shift, removal.curvature) * removal.amplification
-        return shift, active & ~(settled & (error < removal.allowance(shift))[:, 0])
+        # The iteration has used a quarter of the promised error, and the rest is the polynomial's.
+        return shift, active & ~(settled & (error < 3 * removal.allowance(shift))[:, 0])
 
     def gather(self, entries: Ints, sets: Ints) -> Floats:
         """For sets of row numbers, (B, s, m): the rows' whitened x, then eta, y, weight and 1 - hat."""

@@ -221,12 +221,13 @@ def cheapest_degree(fit: Fit, deletions: float, set_size: float) -> int | None:
     reaches = np.sqrt(np.abs(spread * fit.dispersion) * set_size / n)
     reach = float(np.clip(np.median(np.nan_to_num(reaches, nan=1)), 1e-12, 1))
     passes = min(max(log(TOLERANCE) / log(0.3 * reach) - 1, 1), 6)
+    tail = 2.5 if fit.solution.family.proportions else 1.1  # how fast large residuals thin out
     each_pass = deletions * n * (15 + 0.12 * p)
     costs: dict[int | None, float] = {None: passes * each_pass}
     for degree, entries in ((3, pairs * p), (4, pairs * (pairs + 2 * p))):
         if batch * entries <= MAX_TENSOR:
             row = 100 * degree + 12 * p + pairs + 0.06 * entries
-            unsettled = exp(-0.8 * (factorial(degree) * TOLERANCE) ** (1 / (degree - 1)) / reach)
+            unsettled = exp(-tail * (3 * factorial(degree) * TOLERANCE) ** (1 / (degree - 1)) / reach)
             left = unsettled * max(passes - degree + 2, 1) * each_pass
             costs[degree] = 1e6 / batch + (n + 3 * deletions) * row + left
     return min(costs, key=costs.__getitem__)
