@@ -54,6 +54,14 @@ class Block:
     def keeping(self, rows: Bools) -> "Block":
         return replace(self, weights=self.prior() * rows, tally=None)
 
+    def within(self, masks: Bools) -> Bools:
+        """This block's part of masks over all of a model's rows: (B, n)."""
+        return masks[:, self.start : self.start + self.y.shape[2]]
+
+    def subset(self, entries: Ints, masks: Bools) -> "Block":
+        """These batch entries, each keeping the rows of its mask."""
+        return self.take(entries).keeping(self.within(masks)[:, None])
+
     def locate(self, numbers: Ints) -> tuple[Bools, Ints]:
         """Which of these row numbers fall in this block, and their places in it."""
         inside = (numbers >= self.start) & (numbers < self.start + self.y.shape[-1])

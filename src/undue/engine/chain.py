@@ -44,7 +44,7 @@ def _refit(full: Solution, keep: Sequence[Bools]) -> Floats:
     link, entry = np.nonzero(~sound.T)
     for span in spans(len(entry), block_rows(columns) // full.source.rows):
         kept = np.stack([keep[at][model] for at, model in zip(link[span], entry[span], strict=True)])
-        rest = full.source.derive(partial(_subset, entries=entry[span], kept=kept))
+        rest = full.source.derive(partial(Block.subset, entries=entry[span], masks=kept))
         found[entry[span], link[span]] = coefficients(solve(rest, full.family, full.k))
     return found
 
@@ -82,8 +82,8 @@ def _change(
     block: Block, family: Family, before: Bools, kept: Bools, coef: Floats, alpha: Floats
 ) -> tuple[Floats, Floats, Floats]:
     """The `Sums` of a block's rows that join, less those of its rows that leave."""
-    kept = _within(block, kept)
-    entry, place = np.divmod(np.flatnonzero(kept != _within(block, before)), kept.shape[1])
+    kept = block.within(kept)
+    entry, place = np.divmod(np.flatnonzero(kept != block.within(before)), kept.shape[1])
     slot = np.arange(len(entry)) - np.searchsorted(entry, entry)
     places, sign = np.zeros((2, len(kept), slot.max(initial=0) + 1), np.intp)
     places[entry, slot], sign[entry, slot] = place, 2 * kept[entry, place] - 1
@@ -99,14 +99,6 @@ def _change(
     return block_sums(few, family, few.eta(coef[:, None]), alpha[:, None, None])
 
 
-def _within(block: Block, masks: Bools) -> Bools:
-    return masks[:, block.start : block.start + block.y.shape[2]]
-
-
-def _subset(block: Block, entries: Ints, kept: Bools) -> Block:
-    return block.take(entries).keeping(_within(block, kept)[:, None])
-
-
 def _distinct_counts(block: Block) -> tuple[Block, Floats, Ints]:
     """The block, its distinct responses as (B, d, 1), and each row's flat place among them."""
     if block.tally is None:
@@ -118,7 +110,7 @@ def _distinct_counts(block: Block) -> tuple[Block, Floats, Ints]:
 
 def _tallied(item: tuple[Block, Floats, Ints], kept: Bools) -> Block:
     whole, values, slots = item
-    block = whole.keeping(_within(whole, kept)[:, None])
+    block = whole.keeping(whole.within(kept)[:, None])
     if whole.tally is None:
         return block
     frequency: Any = np.bincount(slots, block.prior().ravel(), values.size).reshape(values.shape)

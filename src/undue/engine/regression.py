@@ -9,11 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from undue.engine.arrays import Bools, Floats, Ints, inner, lazy, spans
+from undue.engine.arrays import Bools, Floats, Ints, lazy, spans
 from undue.engine.batches import Batch, batches_of, by_size, run_batches
-from undue.engine.blocks import Block, Store, block_rows
+from undue.engine.blocks import Store, block_rows
 from undue.engine.deletion import SLOW_HINT, Deleted, delete_each_row
-from undue.engine.downdate import origin_of
 from undue.engine.estimates import (
     Estimates,
     Outcome,
@@ -134,18 +133,6 @@ class Regression:
         return self._per_model(r_squared, np.nan)
 
     @lazy
-    def alpha_information(self) -> Floats:
-        """The curvature of each profile log-likelihood in alpha = 1/k; infinite where k is not estimated."""
-
-        def job(scales: Scales) -> Floats:
-            origin = origin_of(scales.fit)
-            return (origin.curvature - inner(origin.cross, origin.cross))[:, 0, 0]
-
-        if self.family.has_k and self.k is None:
-            return self._per_model(job, np.nan)
-        return np.full(self.models, np.inf)
-
-    @lazy
     def _deleted(self) -> list[Store[tuple[Fitted, Deleted]]]:
         fits = [scales.fit for scales in self.scales]
         return run_batches(delete_each_row, fits, "Exact deletion", SLOW_HINT)
@@ -220,14 +207,12 @@ class Regression:
         warm = bool(full.converged[0]) and not full.infinite.any()
 
         def job(span: slice) -> Estimates:
-            masks = np.stack([np.asarray(keep[i])[places] for i in range(span.start, span.stop)])[:, None]
+            masks = np.stack([np.asarray(keep[i])[places] for i in range(span.start, span.stop)])
             same = np.zeros(len(masks), np.intp)
 
-            def masked(block: Block) -> Block:
-                return block.take(same).keeping(masks[..., block.start : block.start + block.y.shape[2]])
-
+            rest = source.derive(lambda block: block.subset(same, masks))
             start = Start(coef[same], alpha[same]) if warm else None
-            return estimates_of(Scales(evaluate(solve(source.derive(masked), family, k, start))))
+            return estimates_of(Scales(evaluate(solve(rest, family, k, start))))
 
         parts = list(spans(len(keep), block_rows(self.shape[1]) // source.rows))
         with self.working():

@@ -48,10 +48,6 @@ class Periods:
     frequency: Literal["monthly", "weekly"]
 
     @property
-    def per_year(self) -> float:
-        return 12 if self.frequency == "monthly" else 365.2425 / 7
-
-    @property
     def labels(self) -> NDArray[np.object_]:
         """'2012-01' or '2012-W01'."""
         codes, distinct = pd.factorize(self.ordinals)

@@ -28,10 +28,6 @@ class Calendar:
     month: Ints  # (T,), 1 to 12; a week belongs to the month of its Thursday
     phase: Floats  # (T,), the middle of the period as a fraction of its year
 
-    @property
-    def per_year(self) -> int:
-        return 12 if self.frequency == "monthly" else 52
-
 
 @dataclass(frozen=True, eq=False)
 class Panel:

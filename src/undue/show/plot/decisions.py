@@ -32,6 +32,7 @@ from undue.show.plot.style import (
     log_scale,
     name_ticks,
     nothing,
+    pick_out,
     short,
     stroke,
 )
@@ -166,16 +167,7 @@ def overturn(result: Overturn, ax: Axes | None = None) -> Axes:
         (Patch(color=SKY, alpha=0.3, linewidth=0), f"{1 - result.level:.0%} interval")
     ]
     if result.found:
-        ax.scatter(
-            [len(result.rows)],
-            [result.estimate],
-            s=34,
-            color=ORANGE,
-            marker="D",
-            zorder=3,
-            linewidths=0,
-            gid="overturned",
-        )
+        pick_out(ax, len(result.rows), result.estimate, "overturned")
         goal = {"sign": "sign flips", "significance": "not significant", "opposite": "significant, reversed"}
         key.append((dot(ORANGE, "D"), f"{goal[result.goal]} without {counted(len(result.rows), 'row')}"))
     else:

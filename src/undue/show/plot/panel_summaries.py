@@ -21,6 +21,7 @@ from undue.show.plot.style import (
     canvas,
     name_ticks,
     nothing,
+    pick_out,
     short,
     stroke,
 )
@@ -91,16 +92,7 @@ def thresholds(s: Screening, ax: Axes | None = None) -> Axes:
     ax.axhline(kept, color=GREY, linestyle=DASHED, linewidth=1.1, gid="baseline")
     ax.plot(x, error, color=BLUE, linewidth=1.6, gid="curve")
     best = table[table["chosen"]].iloc[0]
-    ax.scatter(
-        [best["percentile"]],
-        [best["mae"]],
-        s=34,
-        color=ORANGE,
-        marker="D",
-        zorder=3,
-        linewidths=0,
-        gid="chosen",
-    )
+    pick_out(ax, best["percentile"], best["mae"], "chosen")
     choice = "keep all" if best["percentile"] == 100 else f"{best['percentile']:.1f} ({best['change']:+.1%})"
     key = [
         (stroke(GREY, DASHED, 1.1), "all kept"),

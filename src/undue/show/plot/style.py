@@ -117,6 +117,11 @@ def stroke(colour: str, dashes: Any = "-", width: float = 1.4) -> Line2D:
     return Line2D([], [], color=colour, linestyle=dashes, linewidth=width)
 
 
+def pick_out(ax: Axes, x: float, y: float, gid: str) -> Artist:
+    """Mark the one point of a curve that matters."""
+    return ax.scatter([x], [y], s=34, color=ORANGE, marker="D", zorder=3, linewidths=0, gid=gid)
+
+
 def finish(ax: Axes, title: str, x: str, y: str, key: Key = ()) -> Axes:
     """Name the plot and its axes. The key goes under the title, where it can cover no point."""
     ax.set_xlabel(short(x, 64), fontsize=NORMAL, **PLAIN)
