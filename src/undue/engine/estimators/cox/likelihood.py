@@ -9,7 +9,8 @@ where H, the cumulative hazard, sums m / S over the events at which the row is a
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -70,6 +71,10 @@ class PartialLikelihood:
     def _by_column(self, job: Callable[[int], Floats]) -> list[Floats]:
         return list((in_threads if self.x.shape[1] > BLOCK else map)(job, range(len(self.x))))
 
+    def moved(self, step: Floats, share: float = 1.0) -> Self:
+        return replace(self, coef=self.coef + share * step)
+
+    @lazy
     def value(self) -> float:
         if self.eta.max() > HIGHEST or (self._at_risk[self.sets.event] <= TINY).any():
             return -np.inf

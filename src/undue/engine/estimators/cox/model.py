@@ -42,7 +42,7 @@ class Cox(SingleModel, HasSmallerFits):
             status = Status.SEPARATED if solution.infinite.any() else Status.NO_PREDICTORS
         known = np.where(finite, 1.0 if status == Status.OK else np.nan, np.nan)
         with np.errstate(all="ignore"):
-            deviance = -2 * self._at.value()
+            deviance = -2 * self._at.value
         return replace(
             Estimates.blank(1, len(finite), 0),
             status=np.array([status]),

@@ -1,6 +1,8 @@
 """Maximise a partial likelihood, also where it rises for ever along some direction."""
 
 from dataclasses import dataclass, replace
+from functools import partial
+from operator import attrgetter
 from typing import Self
 
 import numpy as np
@@ -9,6 +11,7 @@ from undue.engine.arrays import Bools, Floats, Ints
 from undue.engine.estimators.cox.likelihood import PartialLikelihood
 from undue.engine.estimators.cox.risk_sets import RiskSets
 from undue.engine.linalg.least_squares import gram_schmidt, involved
+from undue.engine.solve.halving import halve_step
 
 MOST_STEPS = 200
 ALIASED = 1e-11  # of a column's sum of squares: less information than this is rounding error
@@ -68,7 +71,7 @@ def solve(spells: Spells, start: Floats | None = None) -> Solution:
     basis, aliased, null = gram_schmidt(at.information(), lambda _, column: ALIASED * (column**2 @ squares))
     at = replace(at, x=basis.T @ centred, coef=np.zeros(basis.shape[1]))
     if start is not None and not aliased.any():
-        at = max(at, replace(at, coef=np.linalg.inv(basis) @ start), key=PartialLikelihood.value)
+        at = max(at, replace(at, coef=np.linalg.inv(basis) @ start), key=attrgetter("value"))
     at, converged, ranks = _newton(at, spells)
     if ranks is not None:
         limit = solve(replace(spells, strata=ranks))
@@ -105,22 +108,22 @@ def _stratum_medians(x: Floats, strata: Ints) -> Floats:
 
 def _newton(at: PartialLikelihood, spells: Spells) -> tuple[PartialLikelihood, bool, Ints | None]:
     """Where it ends, whether that is the maximum, and the limit's strata if the likelihood rises for ever."""
-    longest, value = LONGEST_STEP, at.value()
+    longest = LONGEST_STEP
     for _ in range(MOST_STEPS):
         score = at.score()
         step = np.linalg.lstsq(at.information(), score, rcond=1e-15)[0]
         moves = step @ at.x
         reach, gain = np.abs(moves).max(initial=0), step @ score / spells.weights.mean()
         if reach < CONVERGED or (abs(gain) < 1e-22 and reach < 1e-3):
-            return replace(at, coef=at.coef + step), True, None
+            return at.moved(step), True, None
         if gain < STALLED and reach > 1e-2 and (ranks := _limit_strata(at, spells, moves)) is not None:
             return at, False, ranks
-        share = min(longest / reach, 1)
-        # Near the peak, a change in the likelihood is only rounding noise.
-        while not (ahead := replace(at, coef=at.coef + share * step)).value() > value - 1e-12 * abs(value):
-            if (share := share / 2) * reach < CONVERGED:
-                return at, False, None
-        at, value, longest = ahead, ahead.value(), max(longest, 3 * share * reach)
+        floor = at.value - 1e-12 * abs(at.value)
+        found = halve_step(partial(at.moved, step), floor, min(longest / reach, 1), CONVERGED / reach)
+        if found is None:
+            break
+        at, share = found
+        longest = max(longest, 3 * share * reach)
     return at, False, None
 
 
@@ -134,4 +137,4 @@ def _limit_strata(at: PartialLikelihood, spells: Spells, moves: Floats) -> Ints 
     eta, weights = at.eta[sets.order][None], spells.weights[sets.order]
     parted = PartialLikelihood(sets=sets, x=eta, offset=None, weights=weights, coef=np.ones(1))
     more = ranks.max() + 1 > len(np.unique(spells.strata))
-    return ranks if more and abs(parted.value() - at.value()) < 1e-6 * spells.weights.mean() else None
+    return ranks if more and abs(parted.value - at.value) < 1e-6 * spells.weights.mean() else None
