@@ -7,6 +7,8 @@ from itertools import islice
 from numbers import Real
 from types import ModuleType
 
+from undue.terminal import label_text
+
 
 class InputError(ValueError):
     """Input that cannot be used. The message gives the value, the place and the remedy."""
@@ -23,7 +25,7 @@ def counted(number: int, noun: str) -> str:
 
 def listing(items: Iterable[object], most: int = 5) -> str:
     """'4, 9, 17', ending in '...' after `most` items."""
-    shown = [str(item) for item in islice(items, most + 1)]
+    shown = [label_text(item) for item in islice(items, most + 1)]
     return ", ".join(shown if len(shown) <= most else [*shown[:most], "..."])
 
 

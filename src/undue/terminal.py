@@ -10,9 +10,16 @@ from collections.abc import Collection, Iterable, Sequence
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
+def label_text(label: object) -> str:
+    """A row's or group's label as a person writes it: 2012 for 2012.0, a date without its midnight."""
+    if isinstance(label, tuple):
+        return f"({', '.join(map(label_text, label))})"
+    return label if isinstance(label, str) else str(label).removesuffix(".0").removesuffix(" 00:00:00")
+
+
 def printable(value: object) -> str:
     """`value` as one line that a terminal shows and does not obey."""
-    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], str(value))
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], label_text(value))
 
 
 def number(value: float, digits: int = 3) -> str:

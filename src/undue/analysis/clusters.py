@@ -11,6 +11,7 @@ from undue.engine.arrays import Ints
 from undue.errors import InputError, unknown
 from undue.model.diagnostics import Diagnostics
 from undue.model.error_choice import Grouping
+from undue.terminal import label_text
 
 Clusters = Mapping[str, list[Hashable]]  # a column's name, and some of its values
 
@@ -43,7 +44,6 @@ def rows_in(d: Diagnostics, wanted: Mapping[Any, Any]) -> tuple[Ints, Clusters]:
 def _place(clusters: Grouping, value: Any) -> int:
     """A value may be given as it prints, as on the command line it must be."""
     for place, label in enumerate(clusters.labels.tolist()):
-        text = str(label)
-        if label == value or str(value) in (text, text.removesuffix(".0"), text.removesuffix(" 00:00:00")):
+        if label == value or str(value) in (str(label), label_text(label)):
             return place
     raise unknown(clusters.name, value, clusters.labels[:10_000])

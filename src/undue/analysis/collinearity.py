@@ -37,7 +37,7 @@ class Collinearity(Inflation):
     conditions: pd.DataFrame  # by dimension: condition_index, and each coefficient's share of its variance
     condition_number: float
     effects: Symptoms
-    has_intercept: bool
+    has_intercept: bool  # or absorbed effects, which hold one
 
     @property
     def symptoms(self) -> list[str]:
@@ -77,7 +77,7 @@ def collinearity(d: Diagnostics) -> Collinearity:
         conditions=conditions,
         condition_number=float(np.max(conditions.to_numpy()[:, 0], initial=1)),
         effects=symptoms,
-        has_intercept=geometry.constant is not None,
+        has_intercept=geometry.constant is not None or fit.absorbs,
     )
 
 

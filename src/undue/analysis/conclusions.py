@@ -118,8 +118,9 @@ def side_by_side(d: Diagnostics, refit: Diagnostics) -> tuple[Floats, Floats, Fl
 def kinds_of(before: Floats, after: Floats, level: float, joint: Bools | bool = False) -> Ints:
     """Places in KINDS, from the signs and tests alone."""
     was, now = before[2] < level, after[2] < level
-    # A coefficient that is 0 but for rounding has no sign to change.
+    # A coefficient that is 0 but for rounding has no sign to change, and an exact fit is its own refit.
     clear = np.minimum(np.abs(before[0]), np.abs(after[0])) > 1e-9 * np.nan_to_num(before[1])
+    clear &= before[1] != 0
     flipped = (np.sign(before[0]) == -np.sign(after[0])) & clear & np.logical_not(joint)
     tests = [
         flipped & was & now,

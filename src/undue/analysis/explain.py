@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from undue.analysis.outliers import bonferroni, tested
-from undue.analysis.result import Finding, Tag, check_result, model_of
+from undue.analysis.result import Finding, Tag, check_result, method_that_ran, model_of
 from undue.display import Block
 from undue.engine.arrays import Floats
 from undue.engine.estimators.capabilities import HasLinearPredictor, HasPredictive, HasSubmodels
@@ -65,6 +65,7 @@ class Explanation(Finding):
     coefficients: pd.DataFrame  # by term: estimate, estimate_without, dfbetas, shift
     focus: FocusStanding | None  # where rows are ranked by the focus
     time: float | None  # of a survival model
+    exact: bool  # its measures are of true deletion
     position: int
     namesakes: int  # rows with its label
     values: Mapping[str, float]  # observed, p_bonferroni and the QUOTED, where there are any
@@ -113,6 +114,7 @@ def explain_position(d: Diagnostics, at: int, namesakes: int = 1) -> Explanation
         coefficients=_coefficients(d, at, code, values),
         focus=_focus(d, at, code),
         time=None if d.design.time is None else float(d.design.time[at]),
+        exact=method_that_ran(d) == "exact" or bool(d.fit.exact_rows()[at]),
         position=at,
         namesakes=namesakes,
         values=values,

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from undue.analysis.result import Finding, check_fitted, check_result, grouping, model_of
+from undue.analysis.result import Finding, check_fitted, check_result, grouping, keys_of, model_of
 from undue.engine.arrays import Bools, Floats, Ints, lazy
 from undue.engine.estimators.interface import Status
 from undue.errors import InputError, check_share, counted, listing
@@ -58,13 +58,20 @@ class Groups(Finding):
     @property
     def noun(self) -> str:
         """What a group is, such as "state"."""
-        names = self.table.index.names[0 if self.full.groups is None else self.full.groups.nlevels :]
+        names = self.table.index.names[keys_of(self.full) :]
         return " and ".join(map(str, names))
 
     @lazy
     def ranking(self) -> Ints:
         """The groups' places, the most influential first."""
         return np.argsort(-self.table[self.ranked_by].to_numpy(), kind="stable")
+
+    def lacking(self, label: Any) -> list[str] | None:
+        """The coefficients that have no finite estimate without this group; None if no other has one."""
+        at = self.table.index.tolist().index(label)
+        model, lost = self.deleted.models[at], np.isnan(self.changes[at])
+        estimated = ~np.isnan(self.full.fit.estimates.coef[model])
+        return None if lost.all() else self.full.term_names[model, lost & estimated].tolist()
 
     @property
     def leading_model(self) -> int:
@@ -99,7 +106,8 @@ class Groups(Finding):
             lines = lines[lines["group"].isin(self.table.index[self.deleted.models == model].tolist())]
         before = d.inference.p_value[model, d.term_names[model] == name].min(initial=np.inf)
         after = lines["p_value"]
-        return lines.assign(changed=after >= self.level if before < self.level else after < self.level)
+        crossed = after >= self.level if before < self.level else after < self.level
+        return lines.assign(changed=crossed & np.isfinite(before))
 
     def _estimates(self, listed: list[int], tested: bool = True) -> pd.DataFrame:
         d, models = self.full, self.deleted.models

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from undue.analysis.outliers import bonferroni, tested
-from undue.analysis.result import Finding, check_fitted, check_result, model_of, row_table
+from undue.analysis.result import Finding, check_fitted, check_result, keys_of, model_of, row_table
 from undue.engine.arrays import Floats, Ints
 from undue.engine.estimators.capabilities import HasRobustFit
 from undue.errors import InputError
@@ -27,6 +27,7 @@ class Masking(Finding):
     table: pd.DataFrame  # every outlier from the majority's fit, masked or not
     seed: int
     groups: int | None  # those with masking, where each has a model
+    keys: int  # the columns of `table` that name the group
     joint_distance: Floats  # Cook's, for each model's outliers together
     summed_distance: Floats  # and one at a time
     response: str
@@ -75,6 +76,7 @@ def masking(d: Diagnostics, *, seed: int = 0) -> Masking:
         table=row_table(d, rows, columns),
         seed=int(seed),
         groups=None if d.groups is None else len(np.unique(models[masked])),
+        keys=keys_of(d),
         joint_distance=joint,
         summed_distance=apart,
         response=d.design.response,

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from undue.analysis.result import Finding, check_result, check_share, model_of, row_table
+from undue.analysis.result import Finding, check_result, check_share, keys_of, model_of, row_table
 from undue.engine.arrays import Floats, Ints
 from undue.engine.estimators.capabilities import HasPredictive
 from undue.engine.estimators.interface import STATUS_WORDS
@@ -61,7 +61,8 @@ class OutlierTable(pd.DataFrame):  # type: ignore[misc]
         return Outliers(
             table=lines[:count],
             level=self.level,
-            grouped=self.columns[0] != "status",
+            keys=self.own_columns.index("status"),
+            tested=bool(order.size),
             nearest=lines[count:],
             of_rows=len(self),
         )
@@ -85,7 +86,8 @@ class Outliers(Finding):
 
     table: pd.DataFrame  # the lines of `outlier_test` that are significant, the most extreme first
     level: float
-    grouped: bool
+    keys: int  # the columns of `table` that name the group
+    tested: bool  # whether any row could be
     nearest: pd.DataFrame | None = None  # where there is none, the line that comes closest
     of_rows: int | None = None  # the length of the whole table, where this is its printed form
 
@@ -102,7 +104,9 @@ def outliers_of(d: Diagnostics, level: float = LEVEL) -> Outliers:
         "p_value": p_value[rows],
         "p_bonferroni": adjusted[rows],
     }
-    return Outliers(table=row_table(d, rows, columns), level=level, grouped=d.groups is not None)
+    return Outliers(
+        table=row_table(d, rows, columns), level=level, keys=keys_of(d), tested=not np.isnan(p_value).all()
+    )
 
 
 def bonferroni(d: Diagnostics, p_value: Floats, rows: Any = slice(None)) -> Floats:

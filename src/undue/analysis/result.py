@@ -9,6 +9,7 @@ import pandas as pd
 
 from undue.display import Block, Displayed, wording
 from undue.engine.arrays import Ints, lazy
+from undue.engine.estimators.capabilities import HasLinearPredictor
 from undue.engine.estimators.interface import Fitted
 from undue.errors import InputError
 from undue.errors import check_share as check_share
@@ -97,6 +98,17 @@ def check_fitted(d: Diagnostics, analysis: str, several: bool = False) -> None:
     fit = d.fit.estimates
     if d.groups is None and not fit.fitted[0]:
         raise InputError(failure(fit.status[0], fit.n[0], len(d.design.columns), d.design.family))
+
+
+def method_that_ran(d: Diagnostics) -> str:
+    """Where deletion has a closed form, it is exact whichever method was asked for."""
+    closed_form = isinstance(d.fit, HasLinearPredictor) and d.fit.is_least_squares
+    return "exact" if closed_form or d.fit.exact else d.method
+
+
+def keys_of(d: Diagnostics) -> int:
+    """How many columns at the start of its tables name the group."""
+    return 0 if d.groups is None else d.groups.nlevels
 
 
 def model_of(d: Diagnostics) -> Ints:

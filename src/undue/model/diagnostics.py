@@ -29,6 +29,7 @@ from undue.model.set_deletion import change_by_refit, one_of_each_model
 from undue.model.status import failure
 from undue.model.validate import prepare, row_sums
 from undue.notes import by_importance, prefixed
+from undue.terminal import label_text
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -232,7 +233,7 @@ class Diagnostics(FlaggedRows, Displayed):
         if self.groups is None:
             return by_importance([*self.design.notes, *self._model_notes[0]])
         pairs = zip(self.groups, self._model_notes, strict=True)
-        of_groups = (prefixed(f"{label}: ", note) for label, notes in pairs for note in notes)
+        of_groups = (prefixed(f"{label_text(label)}: ", note) for label, notes in pairs for note in notes)
         return by_importance([*self.design.notes, *of_groups])
 
     def rows(self) -> pd.DataFrame:

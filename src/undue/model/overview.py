@@ -11,6 +11,7 @@ from undue.model.diagnostics import Diagnostics
 from undue.model.ids import beside, row_names
 from undue.model.ranking import ranking_of
 from undue.model.set_deletion import change_by_refit
+from undue.terminal import label_text
 
 TOP_ROWS = 5
 
@@ -101,7 +102,7 @@ def _of_groups(result: Diagnostics, groups: Mapping[Any, Any]) -> dict[str, Any]
         "cutoffs": {name: {"rule": rule.text} for name, rule in result.rules.items()},
         "notes": result.notes,
         "groups": {
-            ", ".join(map(str, label)) if isinstance(label, tuple) else str(label): group
+            ", ".join(map(label_text, label if isinstance(label, tuple) else [label])): group
             for label, group in groups.items()
         },
     }

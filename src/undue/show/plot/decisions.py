@@ -36,8 +36,8 @@ from undue.show.plot.style import (
     short,
     stroke,
 )
-from undue.show.plot.subject import label_text, one_model, require, row_words
-from undue.show.words.common import clusters_text
+from undue.show.plot.subject import bare_label, one_model, require, row_words
+from undue.show.words.common import clusters_text, percent
 from undue.terminal import number
 
 MOST_BARS, MOST_PAIRS = 15, 8
@@ -129,7 +129,7 @@ def compare(result: Diagnostics | Sensitivity, ax: Axes | None = None, *, expone
             ax.text(1.01, height, words, transform=ax.get_yaxis_transform(), **look)
     ax.axvline(int(exponentiate), color=GREY, linewidth=1, zorder=1)
     keys = table.iloc[:, : table.columns.get_loc("term")].to_numpy()
-    groups = [f"{short(label_text(tuple(key)), 12)}: " if len(key) else "" for key in keys]
+    groups = [f"{short(bare_label(tuple(key)), 12)}: " if len(key) else "" for key in keys]
     name_ticks(ax.yaxis, places, map("{}{}".format, groups, table["term"]), 26)
     ax.set_ylim(len(places) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0)
@@ -167,7 +167,7 @@ def overturn(result: Overturn, ax: Axes | None = None) -> Axes:
     )
     key: list[tuple[Artist, str]] = []
     if path["low"].notna().any():
-        key.append((Patch(color=SKY, alpha=0.3, linewidth=0), f"{1 - result.level:.0%} interval"))
+        key.append((Patch(color=SKY, alpha=0.3, linewidth=0), f"{percent(1 - result.level)} interval"))
     unit = "row" if result.drop is None else "cluster"
     if result.found:
         pick_out(ax, x[-1], result.estimate, "overturned")
@@ -178,7 +178,7 @@ def overturn(result: Overturn, ax: Axes | None = None) -> Axes:
     # A step of several rows has no one name.
     steps = 1 + np.flatnonzero(np.diff(x) == 1)[:200]
     details = [f"then {number(y[at])}, p = {number(path['p_value'].iat[at], 2)}" for at in steps]
-    names = (label_text(it) if result.drop else row_words([it]) for it in path["row"].iloc[steps])
+    names = (bare_label(it) if result.drop else row_words([it]) for it in path["row"].iloc[steps])
     spots = spots_of(ax, x[steps], y[steps], names, details)
     Names(ax, spots, spots[:5], np.column_stack([x, y]))
     ax.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))

@@ -141,7 +141,7 @@ def leave_one_out(
         others = "others" if len(rows) < MOST_LINES else f"others of the top {MOST_LINES}"
         key.append((stroke(GREY, "-", 0.8), others))
     if len(needed := np.flatnonzero(np.isinf(d.cooks_d))):
-        key.append((stroke("none"), f"no fit without {row_words(d.index[needed])}"))
+        key.append((stroke("none"), f"no finite fit without {row_words(d.index[needed])}"))
     return finish(ax, title, effect.axis.name, unit, key)
 
 

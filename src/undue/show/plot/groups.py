@@ -28,7 +28,8 @@ from undue.show.plot.style import (
     short,
     stroke,
 )
-from undue.show.plot.subject import label_text, require
+from undue.show.plot.subject import bare_label, require
+from undue.show.words.common import percent
 
 MOST_GROUPS = 30
 BAND: dict[str, Any] = {"color": SKY, "alpha": 0.18, "linewidth": 0}
@@ -90,7 +91,7 @@ def groups(
     if max(left, -right) < right - left:
         ax.axvline(null, color=GREY, linewidth=1, zorder=1, gid="null")
     labels = [
-        label_text(it) + (" (no estimate)" if np.isnan(at) else "")
+        bare_label(it) + (" (no estimate)" if np.isnan(at) else "")
         for it, at in zip(lines["group"], estimate, strict=True)
     ]
     name_ticks(ax.yaxis, places, labels, 28)
@@ -102,7 +103,7 @@ def groups(
     return finish(
         ax,
         title,
-        what + (f", with {1 - found.level:.0%} interval" if intervals and d.inference.judged else ""),
+        what + (f", with {percent(1 - found.level)} interval" if intervals and d.inference.judged else ""),
         "",
         key,
     )

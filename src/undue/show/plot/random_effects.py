@@ -17,7 +17,7 @@ from undue.model.variances import groupings_of
 from undue.show.plot.marks import AS_VECTORS, MOST_MARKED, dot, spots_of
 from undue.show.plot.names import Names
 from undue.show.plot.style import DOTTED, FAINT, GREY, ORANGE, canvas, finish, nothing, short, stroke
-from undue.show.plot.subject import checked, label_text, one_model
+from undue.show.plot.subject import bare_label, checked, one_model
 from undue.terminal import number
 
 NAMED = 4
@@ -78,7 +78,7 @@ def random_effects(
     hovered = np.r_[marked, others[: 0 if many else None]]
     distances = table[deleted.ranked_by].reindex(levels[hovered])
     details = (f"Cook's distance {number(value)}" for value in distances)
-    spots = spots_of(ax, rank[hovered], modes[hovered], map(label_text, levels[hovered]), details)
+    spots = spots_of(ax, rank[hovered], modes[hovered], map(bare_label, levels[hovered]), details)
     written = [spot._replace(name=short(spot.name)) for spot in spots[: min(len(marked), NAMED)]]
     Names(ax, spots, written, np.column_stack([rank, modes])[np.r_[others, marked]])
     key = [

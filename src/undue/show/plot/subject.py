@@ -18,7 +18,7 @@ from undue.model.diagnostics import MOST_INFLUENTIAL, Diagnostics
 from undue.model.ranking import ranking_of
 from undue.model.status import EXACT_FIT
 from undue.show.plot.style import short
-from undue.terminal import number
+from undue.terminal import label_text, number
 
 T = TypeVar("T")
 Rows = Hashable | Iterable[Hashable]
@@ -96,7 +96,7 @@ def influential(d: Diagnostics, count: int) -> Ints:
 
 
 def row_names(d: Diagnostics, rows: Ints) -> list[str]:
-    return [label_text(label) for label in d.index[rows]]
+    return [bare_label(label) for label in d.index[rows]]
 
 
 def point_names(d: Diagnostics, rows: Ints) -> list[str]:
@@ -105,20 +105,19 @@ def point_names(d: Diagnostics, rows: Ints) -> list[str]:
     if d.design.by is None:
         return names
     groups = d.design.by.iloc[rows].itertuples(index=False, name=None)
-    return [f"{name} ({label_text(group)})" for name, group in zip(names, groups, strict=True)]
+    return [f"{name} ({bare_label(group)})" for name, group in zip(names, groups, strict=True)]
 
 
-def label_text(label: object) -> str:
-    if isinstance(label, tuple):
-        return " ".join(map(label_text, label))
-    return str(label).removesuffix(" 00:00:00")
+def bare_label(label: object) -> str:
+    """Without the brackets and commas of a label in several parts."""
+    return " ".join(map(bare_label, label)) if isinstance(label, tuple) else label_text(label)
 
 
 def row_words(labels: Sequence[object]) -> str:
     """'row 4', 'Knock Hill' or '3 rows'."""
     if len(labels) != 1:
         return counted(len(labels), "row")
-    name = label_text(labels[0])
+    name = bare_label(labels[0])
     return f"row {name}" if name.isdigit() else short(name)
 
 
@@ -174,7 +173,7 @@ def _leading_group(d: Diagnostics) -> tuple[Diagnostics, str]:
 
 def group_of(d: Diagnostics, code: int) -> tuple[Diagnostics, str]:
     assert d.groups is not None
-    return d.group(d.groups[code]), f", in {short(label_text(d.groups[code]))}"
+    return d.group(d.groups[code]), f", in {short(bare_label(d.groups[code]))}"
 
 
 def finite_fit(d: Diagnostics) -> Diagnostics:

@@ -17,6 +17,7 @@ from undue.model.diagnostics import Diagnostics
 from undue.model.select import coefficient_of, columns_of, term_of
 from undue.show.plot.style import name_ticks
 from undue.show.plot.subject import SEED, once_per_result, ranking
+from undue.terminal import label_text
 
 MOST_TICKS = 12
 
@@ -33,7 +34,7 @@ class Axis(NamedTuple):
         if self.levels is None:
             return self.values
         shown = range(0, len(self.levels), -(-len(self.levels) // MOST_TICKS))
-        names = [str(self.levels[at]) for at in shown]
+        names = [label_text(self.levels[at]) for at in shown]
         name_ticks(ax.xaxis, shown, names, 14)
         if len(names) * max(map(len, names)) > 44:
             for text in ax.get_xticklabels():

@@ -20,7 +20,7 @@ from undue.model.diagnostics import Diagnostics
 from undue.model.error_choice import Grouping
 from undue.show.plot.groups import groups as groups_plot
 from undue.show.plot.style import short
-from undue.show.plot.subject import label_text
+from undue.show.plot.subject import bare_label
 from undue.show.report.fit_plots import drawn, effect_pictures
 from undue.show.report.fit_sections import Section
 from undue.show.report.fit_tables import in_words
@@ -99,7 +99,7 @@ def _changes_without(both: Sensitivity) -> str | None:
 def _mixed_effects(mixed: RandomGroups) -> Iterator[str | None]:
     yield from map(_changes_without, mixed.without_top)
     for source in mixed.sources:
-        yield f"{short(f'{source.grouping} {source.level}', 60)} is most of a variance"
+        yield f"{short(f'{source.grouping} {bare_label(source.level)}', 60)} is most of a variance"
 
 
 def _cluster_story(
@@ -150,8 +150,10 @@ def _without_decisive(found: Groups, way: Grouping, term: str) -> Sensitivity | 
     return without_rows(d, rows, found.level, {way.name: [way.labels[way.codes[rows[0]]]]})
 
 
-def _standing(found: Groups, noun: str) -> str:
+def _standing(found: Groups, noun: str) -> str | None:
     table = ranked(found)
+    if table[found.ranked_by].isna().all():
+        return None
     if not table["flagged"].any():
         return f"No {noun} stands out for its influence"
     first = _name(found, table.index[table["flagged"]][0])
@@ -161,8 +163,8 @@ def _standing(found: Groups, noun: str) -> str:
 def _name(found: Groups, label: object) -> str:
     """Such as 'firm 12' or, where each group has a model, 'firm 12 in north'."""
     if found.full.groups is not None and isinstance(label, tuple):
-        return short(f"{found.noun} {label_text(label[-1])} in {label_text(label[:-1])}", 60)
-    return short(f"{found.noun} {label_text(label)}", 60)
+        return short(f"{found.noun} {bare_label(label[-1])} in {bare_label(label[:-1])}", 60)
+    return short(f"{found.noun} {bare_label(label)}", 60)
 
 
 def _cost(d: Diagnostics, refits: int) -> int:

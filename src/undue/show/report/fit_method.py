@@ -7,13 +7,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from undue.analysis.checks import ModelChecks
+from undue.analysis.result import method_that_ran
 from undue.engine.estimators.interface import STATUS_WORDS
 from undue.errors import counted
 from undue.model.diagnostics import Diagnostics
 from undue.show.plot.marks import DRAWN_IN_FULL
 from undue.show.plot.subject import cutoff_text
 from undue.show.words.common import named
-from undue.show.words.verdict import method_that_ran
 from undue.terminal import number
 
 METHODS = {

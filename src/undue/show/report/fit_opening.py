@@ -16,8 +16,8 @@ from undue.model.diagnostics import Diagnostics
 from undue.model.ranking import is_focused, ranking_of, shift_bound
 from undue.show.plot.style import short
 from undue.show.plot.subject import (
+    bare_label,
     cutoff_text,
-    label_text,
     ranking,
     row_names,
     row_words,
@@ -43,7 +43,7 @@ def row_headline(d: Diagnostics, both: Sensitivity | None) -> str:
         return "The model fits exactly" if d.fit.estimates.exact_fit.any() else "No row could be ranked"
     (name,), (by_focus, distances, past) = map(_opening, row_names(d, top)), ranking_of(d)
     if np.isinf(distances[top[0]]):
-        return f"{name} is needed for {'the' if d.groups is None else 'its'} model to have a fit"
+        return f"{name} is needed for {'the' if d.groups is None else 'its'} model to have a finite fit"
     if effect := effect_headline(both):
         return effect
     if not past[top[0]]:
@@ -66,7 +66,7 @@ def effect_headline(compared: Sensitivity | None) -> str | None:
     else:
         return None
     if len(both.rows) == 1:
-        return f"{_opening(label_text(both.rows[0]))} {verb}s {what}"
+        return f"{_opening(bare_label(both.rows[0]))} {verb}s {what}"
     if both.full.groups is not None:
         return f"In some groups, a few rows {verb} {what}"
     return f"{counted(len(both.rows), 'row')} together {verb} {what}"
@@ -127,4 +127,4 @@ def explained(d: Diagnostics) -> Iterator[tuple[str, list[str]]]:
     top = rows_to_check(d)[: EXPLAINED if is_quick(d) else 1]
     for row in top[ranking_of(d).past[top]].tolist():
         found = explain_position(d, row)
-        yield _opening(label_text(found.row)), found.said(*(tag for tag in FINDINGS if tag != "broken rules"))
+        yield _opening(bare_label(found.row)), found.said(*(tag for tag in FINDINGS if tag != "broken rules"))

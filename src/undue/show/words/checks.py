@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from undue.analysis.checks import OF_INPUT, ModelChecks
+from undue.analysis.result import keys_of
 from undue.display import Block
 from undue.errors import counted
 from undue.model.diagnostics import Diagnostics
@@ -126,7 +127,7 @@ def sentences(found: ModelChecks) -> Sentences:
 
 def details(found: ModelChecks) -> list[Block]:
     lines = found.table.drop(columns="advice").sort_values("failed", ascending=False, kind="stable")
-    return shown(lines, {"p_value": 2})
+    return shown(lines, {"p_value": 2}, keys=keys_of(found.of))
 
 
 def chance_sentences(d: Diagnostics) -> list[str]:

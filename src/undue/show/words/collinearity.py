@@ -78,7 +78,8 @@ def _inflation(table: pd.DataFrame, partly_aliased: Sequence[str]) -> Iterator[s
     if len(table) < 2:
         yield "The model has fewer than two terms, so none can overlap with another."
     else:
-        yield f"No term has a VIF above {CONCERNING}: the predictors overlap little."
+        measure = "VIF, or GVIF^(1/df)," if (vif > CONCERNING).any() else "VIF"
+        yield f"No term has a {measure} above {CONCERNING}: the predictors overlap little."
 
 
 def _condition(conditions: pd.DataFrame, largest: float) -> str:

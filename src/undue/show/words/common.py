@@ -1,13 +1,15 @@
 """What the wording of every follow-up shares."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 import pandas as pd
 
 from undue.analysis.result import Tag, flat
 from undue.display import Block, Table
 from undue.errors import counted, listing
-from undue.terminal import number
+from undue.model.inference import LEVEL
+from undue.terminal import label_text, number
 
 Sentences = Iterator[str | tuple[Tag, str]]  # one without a tag is a "finding"
 
@@ -15,21 +17,26 @@ MOST_LINES = 12
 
 
 def shown(
-    table: pd.DataFrame, digits: Mapping[str, int] | None = None, most: int = MOST_LINES
+    table: pd.DataFrame, digits: Mapping[str, int] | None = None, most: int = MOST_LINES, keys: int = 0
 ) -> list[Block]:
-    """The first lines of a table, for display."""
+    """The first lines of a table, for display. Its index and first `keys` columns are labels: not rounded."""
     lines = flat(table.iloc[:most])
     if lines.empty:
         return []
+    labels = keys + lines.shape[1] - table.shape[1]
     cells = [
-        [number(value, (digits or {}).get(str(name), 3)) for value in column]
-        if column.dtype.kind == "f"
-        else [{True: "yes", False: ""}[value] if isinstance(value, bool) else value for value in column]
-        for name, column in lines.items()
+        column.tolist() if at < labels else _cells(column, (digits or {}).get(str(name), 3))
+        for at, (name, column) in enumerate(lines.items())
     ]
     words = [at for at, kind in enumerate(lines.dtypes) if kind.kind not in "fiu"]
     blocks: list[Block] = [Table(list(map(str, lines.columns)), list(zip(*cells, strict=True)), words)]
     return blocks + ([f"And {counted(len(table) - most, 'more line')}."] if len(table) > most else [])
+
+
+def _cells(column: "pd.Series[Any]", digits: int) -> list[object]:
+    if column.dtype.kind == "f":
+        return [number(value, digits) for value in column]
+    return [{True: "yes", False: ""}[value] if isinstance(value, bool) else value for value in column]
 
 
 def named(items: Iterable[object], most: int = 5) -> str:
@@ -40,7 +47,7 @@ def named(items: Iterable[object], most: int = 5) -> str:
 
 def rows_text(labels: Sequence[object]) -> str:
     """'row 4' or '3 rows'."""
-    return f"row {labels[0]}" if len(labels) == 1 else counted(len(labels), "row")
+    return f"row {label_text(labels[0])}" if len(labels) == 1 else counted(len(labels), "row")
 
 
 def clusters_text(clusters: Mapping[str, Sequence[object]], most: int = 5) -> str:
@@ -49,4 +56,11 @@ def clusters_text(clusters: Mapping[str, Sequence[object]], most: int = 5) -> st
 
 
 def p_text(p_value: float) -> str:
-    return "p < 1e-16" if p_value < 1e-16 else f"p = {number(p_value, 2)}"
+    """Two digits, or as many more as show on which side of the usual level it lies."""
+    digits = next((digits for digits in range(2, 7) if number(p_value, digits) != str(LEVEL)), 2)
+    return "p < 1e-16" if p_value < 1e-16 else f"p = {number(p_value, digits)}"
+
+
+def percent(share: float) -> str:
+    """A level or a confidence in full, such as '97.5%'."""
+    return f"{100 * share:g}%"

@@ -6,11 +6,11 @@ import numpy as np
 
 from undue.analysis.compare import Comparison
 from undue.display import Block
-from undue.engine.arrays import Ints
 from undue.engine.estimators.capabilities import RobustFit
 from undue.engine.estimators.interface import STATUS_WORDS
 from undue.errors import in_rows
 from undue.model.diagnostics import Diagnostics
+from undue.model.ranking import ranking_of
 from undue.show.markup import as_latex as as_latex
 from undue.show.markup import as_markdown as as_markdown
 from undue.show.words import sensitivity
@@ -20,6 +20,7 @@ from undue.show.words.paper import paragraph as paragraph
 from undue.terminal import number
 
 DISCOUNTED = 0.5  # a robust weight below this is that of a residual beyond 2.7 standard deviations
+HIGH_LEVERAGE = 0.5  # Huber's own mark, for tables so small that no row passes the cut-off
 
 
 def sentences(found: Comparison) -> Sentences:
@@ -33,43 +34,50 @@ def sentences(found: Comparison) -> Sentences:
     if found.robust is not None:
         yield from _robust(found, found.robust)
     if found.transformed is not None:
-        yield from _transformed(found.transformed, found.positions)
+        yield from _transformed(found, found.transformed)
     yield from (("note", text) for text in _notes(found))
 
 
 def _robust(found: Comparison, sturdy: RobustFit) -> Iterator[str]:
-    d, rows, lines = found.full, found.positions, found.coefficients
+    d, rows = found.full, found.positions[found.full.fit.used[found.positions]]
     if not sturdy.converged:
         yield f"The {sturdy.name} fit did not converge, so read its figures with care."
     if not rows.size:
         return
-    gaps = [
+    lines = found.coefficients.dropna(subset=["estimate_without", "estimate_robust", "std_error"])
+    with_rows, without = (
         (((lines["estimate_robust"] - lines[name]) / lines["std_error"]) ** 2).sum()
         for name in ("estimate", "estimate_without")
-    ]
-    nearer = f"{'with' if gaps[0] <= gaps[1] else 'without'} {'it' if len(rows) == 1 else 'them'}"
-    yield f"The {sturdy.name} fit keeps every row, and is nearer the fit {nearer}."
-    low = rows[sturdy.weights[rows] < DISCOUNTED]
+    )
+    if with_rows < without or without < with_rows:
+        nearer = f"{'with' if with_rows < without else 'without'} {'it' if len(rows) == 1 else 'them'}"
+        yield f"The {sturdy.name} fit keeps every row, and is nearer the fit {nearer}."
+    else:
+        yield f"The {sturdy.name} fit keeps every row."
+    low, stood_out = rows[sturdy.weights[rows] < DISCOUNTED], ranking_of(d).past
     if low.size:
         weights = named(number(weight, 2) for weight in sturdy.weights[low])
-        yield f"Still standing out in it: {in_rows(d.index[low])}, at weight {weights}."
+        standing = "Still standing" if stood_out[low].all() else "Standing"
+        yield f"{standing} out in it: {in_rows(d.index[low])}, at weight {weights}."
     else:
-        yield f"No longer standing out in it: {in_rows(d.index[rows])}."
-    if sturdy.name == "Huber" and d.flags["hat"][np.setdiff1d(rows, low)].any():
+        negation = "No longer" if stood_out[rows].all() else "Not"
+        yield f"{negation} standing out in it: {in_rows(d.index[rows])}."
+    kept = np.setdiff1d(rows, low)
+    if sturdy.name == "Huber" and (d.flags["hat"][kept] | (d.hat[kept] > HIGH_LEVERAGE)).any():
         yield "A Huber fit follows a row of high leverage, though, so it may be drawn to it too."
 
 
-def _transformed(fit: Diagnostics, rows: Ints) -> Iterator[str]:
-    still = rows[fit.flags["cooks_d"][rows]]
+def _transformed(found: Comparison, fit: Diagnostics) -> Iterator[str]:
+    rows = found.positions[~np.isnan(fit.cooks_d[found.positions])]
+    high, calm = rows[fit.flags["cooks_d"][rows]], rows[~fit.flags["cooks_d"][rows]]
     opening, rule = f"Fitted to {fit.design.response},", fit.rules["cooks_d"].text
-    if still.size:
-        verb = "stands" if len(still) == 1 else "stand"
-        yield f"{opening} {in_rows(fit.index[still])} still {verb} out ({rule})."
-    if (calm := rows[~fit.flags["cooks_d"][rows]]).size:
-        yield (
-            f"{'There,' if still.size else opening} {in_rows(fit.index[calm])} "
-            f"{'does' if len(calm) == 1 else 'do'} not stand out."
-        )
+    if high.size:
+        still = "still " if ranking_of(found.full).past[high].all() else ""
+        verb = "stands" if len(high) == 1 else "stand"
+        yield f"{opening} {in_rows(fit.index[high])} {still}{verb} out ({rule})."
+    if calm.size:
+        verb = "does" if len(calm) == 1 else "do"
+        yield f"{'There,' if high.size else opening} {in_rows(fit.index[calm])} {verb} not stand out."
 
 
 def _notes(found: Comparison) -> Iterator[str]:
@@ -96,8 +104,10 @@ def details(found: Comparison) -> Iterator[Block]:
     if not d.inference.judged:
         titles = {name: title for name, title in titles.items() if title.strip() != "p" and title != "se "}
     most = max(MOST_LINES, len(d.focus.columns) * d.focus.chosen)
-    yield from shown(lines[[*keys, *titles]].rename(columns=titles), digits, most)
+    yield from shown(lines[[*keys, *titles]].rename(columns=titles), digits, most, len(keys) - 1)
     yield from sensitivity.joint_tests(found)
-    yield from shown(found.fits_at_hand, dict.fromkeys(("deviance", "press", "press_rest"), 4), most=6)
+    yield from shown(
+        found.fits_at_hand, dict.fromkeys(("deviance", "press", "press_rest"), 4), 6, len(keys) - 1
+    )
     if found.robust is not None or found.transformed is not None:
         yield from shown(found.standing.filter(regex="resid$|^cooks|^robust"))

@@ -7,7 +7,7 @@ import numpy as np
 from undue.analysis.explain import Explanation
 from undue.model.status import failure, status_note
 from undue.show.words.common import Sentences, named, p_text
-from undue.terminal import from_to, number
+from undue.terminal import from_to, label_text, number
 
 MOST_NAMED = 3
 
@@ -21,7 +21,10 @@ def sentences(found: Explanation) -> Sentences:
 
 def _unmeasured(found: Explanation) -> Sentences:
     if found.status == "ok":
-        yield "headline", f"Row {found.row} has no Cook's distance, as the model has no standard errors."
+        yield (
+            "headline",
+            f"Row {label_text(found.row)} has no Cook's distance, as the model has no standard errors.",
+        )
         lines = found.coefficients[["estimate", "estimate_without"]].dropna()
         changes = [
             f"{term} goes {from_to(full, rest)}" for term, full, rest in lines.itertuples() if full != rest
@@ -31,7 +34,7 @@ def _unmeasured(found: Explanation) -> Sentences:
             f"Without it, {named(changes, 2 * MOST_NAMED) if changes else 'no coefficient changes'}.",
         )
         return
-    yield "headline", f"Row {found.row} has no influence measures."
+    yield "headline", f"Row {label_text(found.row)} has no influence measures."
     yield (
         status_note(found.status, [found.row])
         or failure(found.model.status, found.model.n, len(found.coefficients))
@@ -42,7 +45,7 @@ def _unmeasured(found: Explanation) -> Sentences:
 
 def _measured(found: Explanation) -> Sentences:
     values, model = found.values, found.model
-    traits = {"an outlier": found.outlier} if "p_bonferroni" in values else {}
+    traits = {"an outlier": found.outlier} if np.isfinite(values.get("p_bonferroni", np.nan)) else {}
     traits |= {"high in leverage": found.high_leverage} if "hat" in values else {}
     traits |= {"influential": found.influential}
     if found.focus is not None and found.focus.influential != found.influential:
@@ -51,8 +54,8 @@ def _measured(found: Explanation) -> Sentences:
         traits[f"influential for {named(found.focus.terms, MOST_NAMED)}"] = found.focus.influential
     has, lacks = ([name for name, value in traits.items() if value == wanted] for wanted in (True, False))
     parts = ([_joined(has, "and")] if has else []) + ([f"not {_joined(lacks, 'or')}"] if lacks else [])
-    place = "" if model.group is None else f" of group {model.group}"
-    yield "headline", f"Row {found.row}{place} is {', but '.join(parts)}."
+    place = "" if model.group is None else f" of group {label_text(model.group)}"
+    yield "headline", f"Row {label_text(found.row)}{place} is {', but '.join(parts)}."
     if found.time is not None:
         yield _outcome(found, found.time)
     elif "fitted" in values:
@@ -70,6 +73,8 @@ def _measured(found: Explanation) -> Sentences:
         yield "distance", "It breaks no rule."
     if found.status != "no_refit":
         yield from (("effect", text) for text in _effects(found))
+    if not found.exact:
+        yield "effect", "These figures are one-step approximations, and not those of a refit."
     yield "effect", _advice(found)
 
 
@@ -102,7 +107,8 @@ def _distance(found: Explanation) -> str:
         return f"{sentence}."
     row, below = found.following
     gap = number(distance / below, 2)
-    return f"{sentence}, and {'about the same as' if gap == '1' else f'{gap} times'} the next (row {row})."
+    ratio = "about the same as" if gap == "1" else f"{gap} times"
+    return f"{sentence}, and {ratio} the next (row {label_text(row)})."
 
 
 def _effects(found: Explanation) -> Iterator[str]:

@@ -1,7 +1,6 @@
 """The deletion of whole groups in words."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Hashable, Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -10,7 +9,7 @@ from undue.analysis.groups import Groups
 from undue.display import Block
 from undue.errors import counted, in_rows
 from undue.show.words.common import Sentences, named, p_text, shown
-from undue.terminal import number
+from undue.terminal import label_text, number
 
 SHOWN = 8
 
@@ -39,20 +38,27 @@ def ranking_sentences(found: Groups) -> Sentences:
     yield "headline", f"Of {counted(len(table), 'group')}, {passing} {distance} above {rule}{these}."
     top, label = table.iloc[ranked[0]], table.index[ranked[:1]].tolist()[0]
     if np.isinf(top[found.ranked_by]):
-        yield needed_text(f"group {label}", top)
+        yield needed_text(found, "group", label)
     elif top["moves_most"]:
         yield (
-            f"Without group {label} ({counted(top['n'], 'row')}, distance {number(top[found.ranked_by])}), "
+            f"Without group {label_text(label)} "
+            f"({counted(top['n'], 'row')}, distance {number(top[found.ranked_by])}), "
             f"{top['moves_most']} {'rises' if top['shift'] > 0 else 'falls'} by "
             f"{number(abs(top['shift']), 2)} standard errors."
         )
 
 
-def needed_text(group: str, line: "pd.Series[Any]") -> str:
-    """Of a group whose distance is infinite, from its line of the table."""
+def needed_text(found: Groups, noun: str, label: Hashable) -> str:
+    """Of a group whose distance is infinite."""
+    line, without = (
+        found.table.iloc[found.table.index.tolist().index(label)],
+        f"Without {noun} {label_text(label)}",
+    )
     if line["status"] == "no_estimate":
-        return f"Without {group} there is no estimate of {line['moves_most']}: it rests on that group alone."
-    return f"Without {group} the model cannot be fitted."
+        return f"{without} there is no estimate of {line['moves_most']}: it rests on that group alone."
+    if lacking := found.lacking(label):
+        return f"{without} there is no finite estimate of {named(lacking)}."
+    return f"{without} the model cannot be fitted."
 
 
 def range_sentences(found: Groups, term: str) -> Sentences:
@@ -63,14 +69,10 @@ def range_sentences(found: Groups, term: str) -> Sentences:
     tested = lines["p_value"].notna()
     kind = f"; standard errors {d.inference.label}" if not d.design.errors.classical else ""
     test = "" if np.isnan(p_value) else f" ({p_text(p_value)}{kind})"
-    where = "" if d.groups is None else f" in {d.groups[model : model + 1].tolist()[0]}"
+    where = "" if d.groups is None else f" in {label_text(d.groups[model])}"
     if lines["estimate"].isna().all():
         return
-    group = (
-        "other group"
-        if lines["estimate"].isna().any() and np.isinf(found.table[found.ranked_by]).any()
-        else "group"
-    )
+    group = "group that leaves it an estimate" if lines["estimate"].isna().any() else "group"
     yield (
         f"With all rows{where}, {term} is {number(estimate)}{test}; without any one {group}, it lies between "
         f"{number(lines['estimate'].min())} and {number(lines['estimate'].max())}."
@@ -102,14 +104,19 @@ def notes(found: Groups) -> Iterator[str]:
         needed = infinite["status"] == "no_estimate"
         if failed := infinite.index[~needed].tolist():
             yield f"The model has no finite fit without {_any_one_of(failed)}."
-        if pairs := [f"{term} on {label}" for label, term in infinite["moves_most"][needed].items()]:
+        if pairs := [
+            f"{term} on {label_text(label)}" for label, term in infinite["moves_most"][needed].items()
+        ]:
             yield f"Resting on one group alone: {named(pairs)}."
 
 
 def details(found: Groups) -> Iterator[Block]:
     if found.full.design.errors.absent and (changes := found.dfbeta.dropna(axis=1, how="all")).size:
         most = changes.abs().idxmax()
-        largest = {"group": most, "dfbeta": [changes.at[group, term] for term, group in most.items()]}
+        largest = {
+            "group": most.map(label_text),
+            "dfbeta": [changes.at[group, term] for term, group in most.items()],
+        }
         yield "The group whose deletion changes each coefficient most:"
         yield from shown(pd.DataFrame(largest).rename_axis("term"), most=SHOWN)
         return

@@ -49,4 +49,4 @@ def _notes(found: Masking) -> Iterator[str]:
 
 def details(found: Masking) -> list[Block]:
     lines = found.table.sort_values("statistic", key=np.abs, ascending=False).drop(columns="masked")
-    return shown(lines, {"observed": 5, "expected": 4, "p_bonferroni": 2, "p_single": 2})
+    return shown(lines, {"observed": 5, "expected": 4, "p_bonferroni": 2, "p_single": 2}, keys=found.keys)

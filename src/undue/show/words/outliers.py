@@ -8,9 +8,12 @@ from undue.show.words.common import Sentences, shown
 
 def sentences(found: Outliers) -> Sentences:
     count = len(found.table)
-    within = ", group by group" if found.grouped else ""
+    within = ", group by group" if found.keys else ""
     subject = f"{count:,} rows are outliers" if count > 1 else f"{count or 'No'} row is an outlier"
-    yield "headline", f"{subject} by the Bonferroni test at {found.level * 100:g}%{within}."
+    if found.tested:
+        yield "headline", f"{subject} by the Bonferroni test at {found.level * 100:g}%{within}."
+    else:
+        yield "headline", "No row could be tested: the fits without each leave no spread to judge it by."
     if found.nearest is not None and len(found.nearest):
         yield "The nearest:"
     if found.of_rows is not None:
@@ -22,4 +25,4 @@ def sentences(found: Outliers) -> Sentences:
 
 def details(found: Outliers) -> list[Block]:
     lines = found.table if len(found.table) or found.nearest is None else found.nearest
-    return shown(lines, {"observed": 5, "predicted": 4, "p_value": 2, "p_bonferroni": 2})
+    return shown(lines, {"observed": 5, "predicted": 4, "p_value": 2, "p_bonferroni": 2}, keys=found.keys)

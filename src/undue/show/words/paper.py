@@ -7,7 +7,7 @@ import numpy as np
 
 from undue.analysis.compare import Comparison
 from undue.analysis.conclusions import CHANGES, Change
-from undue.analysis.result import check_fitted
+from undue.analysis.result import check_fitted, method_that_ran
 from undue.engine.arrays import Floats
 from undue.engine.estimators.interface import Status
 from undue.errors import InputError, counted, in_rows, unknown
@@ -201,12 +201,13 @@ def _method(found: Comparison) -> Iterator[str]:
     if not found.selected:
         yield f"As a sensitivity analysis, we refitted it without {subject(found)}."
         return
-    if d.design.errors.absent:
-        yield "Without standard errors there was no distance to rank observations by, so none was removed."
-        return
     ranking, cutoff = ranking_of(d), d.rules["cooks_d"].cutoff
+    if np.isnan(ranking.distances).all():
+        lacking = "standard errors" if d.design.errors.absent else "residual variation"
+        yield f"Without {lacking} there was no distance to rank observations by, so none was removed."
+        return
     measure = "Cook's distance" + (f" for {named(d.focus.terms)}" if ranking.by_focus else "")
-    how = {"exact": "exact deletion", "top": "exact deletion of the most influential"}.get(d.method)
+    how = {"exact": "exact deletion", "top": "exact deletion of the most influential"}.get(method_that_ran(d))
     count = int(ranking.past.sum())
     yield (
         f"We measured each observation's influence by {measure}, from {how or 'a one-step approximation'}; "
@@ -223,6 +224,8 @@ def _method(found: Comparison) -> Iterator[str]:
         yield f"We refitted the model without {which} ({subject(found)})."
     if found.spared:
         yield f"Removing {'more' if found.rows else in_rows(found.spared[:1])} {UNSOUND}."
+    elif count and not (found.rows or found.needed):
+        yield "Removing any would have left too few observations for a test."
 
 
 def _result(found: Comparison, exponentiate: bool) -> Iterator[str]:

@@ -10,7 +10,7 @@ from undue.display import Block, Table
 from undue.errors import counted
 from undue.show.words.common import Sentences, named, shown
 from undue.show.words.groups import needed_text
-from undue.terminal import number
+from undue.terminal import label_text, number
 
 SHOWN = 5
 FEW_LEVELS = 30  # below this, the normal reference is noticeably liberal
@@ -72,7 +72,7 @@ def variances(found: RandomGroups) -> Table:
 def source_text(source: Source) -> str:
     share = "all" if source.after == 0 else f"{min(1 - (source.after / source.before) ** 2, 0.99):.0%}"
     return (
-        f"One group is {share} of a variance: without {source.grouping} {source.level}, "
+        f"One group is {share} of a variance: without {source.grouping} {label_text(source.level)}, "
         f"{source.component.name} falls from {number(source.before)} to {number(source.after)}."
     )
 
@@ -88,7 +88,7 @@ def _count(name: str, groups: Groups, naming: bool = True) -> str:
 def _needed(name: str, groups: Groups) -> Iterator[str]:
     for level, line in ranked(groups).head(SHOWN).iterrows():
         if np.isinf(line[groups.ranked_by]):
-            yield needed_text(f"{name} {level}", line)
+            yield needed_text(groups, name, level)
 
 
 def _table(name: str, groups: Groups) -> list[Block]:

@@ -1,5 +1,6 @@
 """The focus as ratios, such as odds or rate ratios."""
 
+from undue.analysis.result import keys_of
 from undue.display import Block
 from undue.model.diagnostics import Diagnostics
 from undue.show.words.common import shown
@@ -11,4 +12,4 @@ def ratios(d: Diagnostics, level: float) -> list[Block]:
     lines = lines[lines["term"].isin([d.design.columns[at] for at in d.focus.columns])]
     lines = lines.drop(columns=["std_error", "statistic", "p_value", "status"])
     title = f"As ratios, exp(estimate), with {100 - level * 100:g}% intervals:"
-    return [title, *shown(lines.rename(columns={"estimate": "ratio"}))]
+    return [title, *shown(lines.rename(columns={"estimate": "ratio"}), keys=keys_of(d))]

@@ -49,7 +49,7 @@ def blocks(s: Screening) -> Iterator[Block]:
             if len(own) > 1:
                 yield f"For {name!r}:"
             yield from influence_blocks(one, s.part(name).season)
-            if s.settings.spatial and (moran := one["morans_i"]):
+            if s.settings.spatial and (moran := one["morans_i"]) and math.isfinite(moran["p_value"]):
                 yield (
                     f"Moran's I of the units' mean influence is {moran['statistic']:.2f} (p = "
                     f"{number(moran['p_value'], 2)} for clustering in space). The column spillover shows how "

@@ -5,14 +5,15 @@ from collections.abc import Iterator
 import numpy as np
 
 from undue.analysis.conclusions import CHANGES, LARGE_SHIFT, Change, grew
+from undue.analysis.result import keys_of
 from undue.analysis.sensitivity import Sensitivity
 from undue.display import Block
 from undue.errors import counted, in_rows
 from undue.model.focus import own_places
 from undue.model.overview import TOP_ROWS
-from undue.model.ranking import is_focused
+from undue.model.ranking import is_focused, ranking_of
 from undue.show.words.common import Sentences, clusters_text, named, p_text, shown
-from undue.terminal import from_to, number
+from undue.terminal import from_to, label_text, number
 
 MOST_CHANGES = 4  # that are spelt out
 UNSOUND = "left an estimate undefined or unstable"
@@ -28,7 +29,7 @@ def sentences(found: Sensitivity) -> Sentences:
         yield f"{verdict(found)}."
         yield from results(found)
     elif found.alone is not None and found.compared:
-        yield _alone(found.alone)
+        yield from _alone(found.alone)
     if found.vanished:
         yield f"These vanish from the refit, which cannot estimate them: {named(found.vanished)}."
     if found.unestimated and found.compared and found.rows:
@@ -70,30 +71,47 @@ def verdict(found: Sensitivity) -> str:
             return f"The model has no finite fit without {in_rows(found.needed)}, so nothing is compared"
         if found.spared:
             return f"Removing {in_rows(found.spared[:1])} {UNSOUND}, so nothing is compared"
-        if found.full.design.errors.absent:
+        if np.isnan((ranking := ranking_of(found.full)).distances).all():
             return "No row has a Cook's distance, so none was chosen: name the rows with `without`"
+        if ranking.past.any():
+            return "Removing a row would leave too few for a test, so nothing is compared"
         return "No row is above the cut-off for Cook's distance, so both fits are the same"
     if not found.compared:
         return f"Nothing could be compared: there is no estimate of {named(found.unestimated)}"
     conclusions, without, level = found.conclusions, f"without {subject(found)}", f"{found.level * 100:g}%"
     count, judged = conclusions.count(*CHANGES), found.full.inference.judged
+    untested = conclusions.untested(found.models)
     verb, shifted = "changes" if count == 1 else "change", conclusions.count("shifts")
     if count and (found.changed[0].kind != CHANGES[-1]):
         return f"{counted(count, 'conclusion')} {verb} {without}"
     if count:
         signs = f"{counted(count, 'sign')} {verb}"
-        settled = judged and not shifted and not conclusions.count("borderline")
+        settled = judged and not (
+            shifted or untested or conclusions.count("borderline") or _any_crosses(found)
+        )
         return f"No test crosses {level} {without}, but {signs}" if settled else f"{signs} {without}"
     if shifted:
         moves = "moves" if shifted == 1 else "move"
         return f"{counted(shifted, 'estimate')} {moves} by more than {LARGE_SHIFT} standard errors {without}"
     if found.full.design.errors.absent:
-        return f"No sign changes {without}"
+        return f"No sign{_of_focus(found)} changes {without}"
     if not judged:
         return f"No estimate{_of_focus(found)} moves by more than {LARGE_SHIFT} standard errors {without}"
     if conclusions.count("borderline"):
         return f"No conclusion changes by more than chance {without}"
+    if untested:
+        others = (
+            f", and no test that both fits have crosses {level}"
+            if len(untested) < len(found.compared)
+            else ""
+        )
+        return f"No sign{_of_focus(found) or ' of a term'} flips {without}{others}"
     return f"No conclusion changes {without}: {_scope(found)}no sign flips and no test crosses {level}"
+
+
+def _any_crosses(found: Sensitivity) -> bool:
+    """Whether any coefficient's own test does, in the focus or not."""
+    return bool(found.coefficients["change"].isin(CHANGES[:3]).any())
 
 
 def _of_focus(found: Sensitivity) -> str:
@@ -131,7 +149,7 @@ def results(found: Sensitivity) -> Iterator[str]:
         yield f"{_moves_most(most)}."
 
 
-def _alone(alone: Sensitivity) -> str:
+def _alone(alone: Sensitivity) -> Iterator[str]:
     opening, conclusions = f"Without {in_rows(alone.rows)} alone,", alone.conclusions
     if notable := conclusions.of_kind(*CHANGES, "shifts", "borderline"):
         others = (
@@ -139,13 +157,13 @@ def _alone(alone: Sensitivity) -> str:
             if len(notable) > 1
             else ""
         )
-        return f"{opening} {change_text(notable[0])}{others}"
-    most = conclusions.largest_shift()
-    return f"{opening} {_moves_most(most) if most else 'nothing moves'}."
+        yield f"{opening} {change_text(notable[0])}{others}"
+    elif most := conclusions.largest_shift():
+        yield f"{opening} {_moves_most(most)}."
 
 
 def _in_group(name: str, change: Change) -> str:
-    return name if change.group is None else f"{name} in {change.group}"
+    return name if change.group is None else f"{name} in {label_text(change.group)}"
 
 
 def _moves_most(change: Change) -> str:
@@ -197,7 +215,7 @@ def joint_tests(found: Sensitivity) -> list[Block]:
         "p_value_without": "p without",
     }
     lines = lines if lines["change"].any() else lines.drop(columns="change")
-    return shown(lines.rename(columns=titles), {"p": 2, "p without": 2})
+    return shown(lines.rename(columns=titles), {"p": 2, "p without": 2}, keys=keys_of(found.full))
 
 
 def details(found: Sensitivity) -> list[Block]:

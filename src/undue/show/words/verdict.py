@@ -12,9 +12,9 @@ import pandas as pd
 from undue.analysis.checks import check
 from undue.analysis.collinearity import serious_collinearity
 from undue.analysis.random_groups import RandomGroups, random_groups
+from undue.analysis.result import keys_of, method_that_ran
 from undue.analysis.sensitivity import SLIGHT, Sensitivity, sensitivity
 from undue.display import Block, Table, as_text
-from undue.engine.estimators.capabilities import HasLinearPredictor
 from undue.errors import counted, listing
 from undue.model.diagnostics import Diagnostics
 from undue.model.inference import LEVEL
@@ -110,12 +110,6 @@ def what_next(summary: Mapping[str, Any], at_fault: bool) -> str:
     return next_step("groups" in summary) if at_fault else NEXT * bool(summary["n_influential"])
 
 
-def method_that_ran(d: Diagnostics) -> str:
-    """Where deletion has a closed form, it is exact whichever method was asked for."""
-    closed_form = isinstance(d.fit, HasLinearPredictor) and d.fit.is_least_squares
-    return "exact" if closed_form or d.fit.exact else d.method
-
-
 def model_sentence(d: Diagnostics, summary: Mapping[str, Any]) -> str:
     facts = [d.fit.title]
     if "groups" in summary:
@@ -162,7 +156,7 @@ def _focus_by_group(d: Diagnostics) -> list[Block]:
         return []
     lines = d.coefficients().drop(columns=["statistic", "status", "conf_low", "conf_high"])
     wanted = lines["term"].isin([d.design.columns[at] for at in d.focus.columns])
-    return shown(lines[wanted], {"estimate": 4, "p_value": 2})
+    return shown(lines[wanted], {"estimate": 4, "p_value": 2}, keys=keys_of(d))
 
 
 def _p_value(p: float) -> str:
@@ -195,7 +189,8 @@ def _influence(d: Diagnostics, summary: Mapping[str, Any]) -> list[Block]:
         listed = top
         if counts_by_focus(d):
             count = int(ranking_of(d).past.sum())
-            headline = f"Under these errors, {_past(count, rule.replace('cooks_d', 'cooks_d_focus')).lower()}"
+            headline = _past(count, rule.replace("cooks_d", "cooks_d_focus"))
+            headline = f"Under these errors, {headline[0].lower()}{headline[1:]}"
         headline += f". For {named(summary['focus'], 3)}, the most influential:"
     elif not count:
         headline += ". The nearest:"
