@@ -12,7 +12,6 @@ import shutil
 from pathlib import Path
 
 import pytest
-import typer
 
 import undue
 from undue.cli import app, main
@@ -89,7 +88,7 @@ def test_links_lead_somewhere(page):
 
 
 def test_every_public_name_and_flag_is_in_the_manual():
-    commands = typer.main.get_command(app).commands.values()
+    commands = app.commands.values()
     options = [option for command in commands for option in command.params]
     flags = [flag for option in options for flag in option.secondary_opts or option.opts if flag[:2] == "--"]
     words = set(re.findall(r"[\w-]+", " ".join(map(text, PAGES))))

@@ -15,8 +15,8 @@ import pyarrow.dataset
 import pyarrow.parquet as pq
 import pyreadstat
 import pytest
+from click.testing import CliRunner
 from saved_forms import PANEL, text, workbook
-from typer.testing import CliRunner
 
 import undue
 from undue.cli import app

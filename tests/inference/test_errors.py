@@ -8,9 +8,9 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from click.testing import CliRunner
 from numpy.testing import assert_allclose
 from scipy import stats
-from typer.testing import CliRunner
 
 import undue
 from undue import InputError

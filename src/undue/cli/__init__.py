@@ -7,46 +7,24 @@ import io
 import sys
 import traceback
 from collections.abc import Sequence
-from typing import Annotated
+from contextlib import suppress
 
-import typer
+import click
 
-from undue.cli.demo import demo
-from undue.cli.example import example
-from undue.cli.fit import fit
-from undue.cli.options import Command
-from undue.cli.screen import screen
+from undue.cli import demo, example, fit, screen
 from undue.cli.streams import drop_unwritable_output, tell
 from undue.errors import InputError
 from undue.version import __version__
 
-OUR_FAULT, BAD_INPUT = 1, 2
+OUR_FAULT, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
-app = typer.Typer(
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,  # importing rich would double the time that --help takes
+
+@click.group(
+    commands=[fit.COMMAND, screen.COMMAND, demo.COMMAND, example.COMMAND],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-app.command(cls=Command, no_args_is_help=True)(fit)
-app.command(cls=Command, no_args_is_help=True)(screen)
-app.command(cls=Command)(demo)
-app.command(cls=Command, no_args_is_help=True)(example)
-
-
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        typer.echo(f"undue {__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _undue(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
-    ] = False,
-) -> None:
+@click.version_option(__version__, message="undue %(version)s", help="Print the version.")
+def app() -> None:
     """Find the observations with undue influence on a regression, and screen surveillance reports."""
 
 
@@ -56,10 +34,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
         # A name that the terminal cannot show must not cost the user the verdict.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app(args=arguments, prog_name="undue")
+        app(args=arguments, prog_name="undue", standalone_mode=False)
+    except click.Abort:
+        return INTERRUPTED
+    except click.UsageError as error:
+        with suppress(OSError):
+            error.show()
+        return BAD_INPUT
     except SystemExit as done:
-        # Typer exits with 1 when a reader such as `head` has had enough. The work is done by then.
-        return 0 if isinstance(done.__context__, BrokenPipeError) else int(done.code or 0)
+        # Click exits, with 1, only when a reader such as `head` has had enough. The work is done by then.
+        return 0 if done.code == 1 else int(done.code or 0)
     except (InputError, OSError) as error:
         tell(f"Error: {error}")
         return BAD_INPUT

@@ -2,24 +2,23 @@
 
 import shlex
 from dataclasses import replace
-from typing import Annotated
 
-import typer
+import click
 
-from undue.cli import options
+from undue.cli.options import JSON, NO_REPORT, Command, value
 from undue.cli.screen import deliver
 
 TEMPLATE, TRUTH = "simulated.csv", "simulated-truth.csv"
 
+FLAGS = [
+    value("--out", "DIR", "Write the input and results here.", default="demo-output"),
+    value("--seed", "N", "Seeds the simulation.", type=click.IntRange(min=0), default=0),
+    JSON,
+    NO_REPORT,
+]
 
-def demo(
-    out: Annotated[
-        str, typer.Option(metavar="DIR", help="Write the input and results here.")
-    ] = "demo-output",
-    seed: Annotated[int, typer.Option(metavar="N", min=0, help="Seeds the simulation.")] = 0,
-    json: options.Json = False,
-    no_report: options.NoReport = False,
-) -> None:
+
+def demo(out: str, seed: int, json: bool, no_report: bool) -> None:
     """Screen simulated malaria reports from 47 facilities, and write their file as a template."""
     from undue.cli.screen_files import Extras, checked_folder, kept_answers
     from undue.surveillance.pipeline import screen
@@ -35,8 +34,11 @@ def demo(
     deliver(result, folder, extras, json, examples={TEMPLATE: table, TRUTH: simulation.truth})
     if not json:
         flags = " ".join(f"--{role} {column}" for role, column in COLUMNS.items())
-        typer.echo(
+        click.echo(
             f"\nThe errors and outbreaks that were simulated are in {TRUTH}.\n"
             f"To screen your own reports, lay them out like {TEMPLATE} and run this on your file:\n"
             f"  undue screen {printable(shlex.quote(str(template)))} {flags} --out results"
         )
+
+
+COMMAND = Command(demo, [], {"Options": FLAGS})

@@ -10,6 +10,7 @@ import pandas as pd
 from undue.analysis.groups import Groups
 from undue.analysis.result import flat
 from undue.cli.follow_up import FollowUp, file_names, follow_up
+from undue.cli.options import Flags
 from undue.cli.streams import tell
 from undue.files.writing import ResultFolder, save
 from undue.model.diagnostics import Diagnostics
@@ -22,8 +23,8 @@ if TYPE_CHECKING:
 PARTS = "rows.parquet"  # a folder, with a file for each partition
 
 
-def check_output(folder: ResultFolder, flags: dict[str, Any], partitioned: bool) -> None:
-    """`flags` are the command's parameters by name."""
+def checked_folder(source: str, flags: Flags, partitioned: bool) -> ResultFolder:
+    """The folder for the results, with nothing in their way."""
     names = [
         *([] if partitioned else ["rows.csv"]),
         "coefficients.csv",
@@ -32,10 +33,12 @@ def check_output(folder: ResultFolder, flags: dict[str, Any], partitioned: bool)
         "summary.json",
         *([] if flags["no_report"] else ["report.html"]),
     ]
-    folder.check(names, whole=[PARTS] * partitioned)
+    folder = ResultFolder(flags["out"], [source])
+    folder.check(names, whole=[PARTS] if partitioned else [])
+    return folder
 
 
-def write_results(result: Diagnostics, folder: ResultFolder, flags: dict[str, Any]) -> FollowUp:
+def write_results(result: Diagnostics, folder: ResultFolder, flags: Flags) -> FollowUp:
     """Earlier output stays until all of the new is written."""
     if hasattr(result, "digest"):
         with folder.staged() as staged:
@@ -50,9 +53,7 @@ def write_results(result: Diagnostics, folder: ResultFolder, flags: dict[str, An
     return found
 
 
-def _files(
-    result: Diagnostics, found: FollowUp, folder: ResultFolder, flags: dict[str, Any]
-) -> dict[str, Any]:
+def _files(result: Diagnostics, found: FollowUp, folder: ResultFolder, flags: Flags) -> dict[str, Any]:
     coefficients = result.coefficients(exponentiate=flags["exponentiate"], level=flags["level"])
     files = {"coefficients.csv": coefficients, "summary.json": found.summary}
     if result.groups is not None:

@@ -3,20 +3,39 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any, cast
 
-import typer
-
+from undue.cli.options import Flags, switch, value, values
 from undue.cli.paper import paper_text, table_options
 from undue.errors import InputError, unknown
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from undue.analysis.compare import Comparison
     from undue.analysis.random_groups import RandomGroups
     from undue.analysis.result import Finding
     from undue.display import Block
     from undue.model.diagnostics import Diagnostics
+
+FLAGS = [
+    values("--explain", "ROW", "Describe this row: its number from 1, or its --id."),
+    values("--without", "ROWS", "Compare with and without rows such as 4,9,20-25, or clusters: state=LA,TX."),
+    switch("--robust", "Add a robust fit to the comparison."),
+    value("--transform", "log|boxcox", "Add a fit to a transformed response."),
+    values("--groups", "COL", "Delete each whole group in turn. Repeatable."),
+    value("--overturn", "TERM", "Find a few rows that overturn a coefficient."),
+    value("--goal", "NAME", "For --overturn: sign, significance or opposite."),
+    value("--drop", "COL", "For --overturn: remove whole clusters, not rows."),
+    value("--max-share", "SHARE", "Stop --overturn at this share of rows.", type=float),
+    switch("--masking", "Look for outliers that hide one another."),
+    value("--seed", "N", "For the random starts of --masking.", default=0),
+    switch("--outliers", "Test every row as an outlier, with Bonferroni."),
+    switch("--collinearity", "Show the VIFs and the symptoms of overlap."),
+    switch("--check", "Show every check of the model itself."),
+    switch("--local-influence", "Find the weights that sway the fit most."),
+    value("--level", "ALPHA", "The level of the tests in these analyses.", default=0.05),
+]
 
 # Each analysis's tables, and the files that they go to.
 _FILES = {
@@ -36,8 +55,8 @@ _FILES = {
     "random_groups": {"table": "levels.csv", "variances": "variances.csv", "effects": "random_effects.csv"},
 }
 # The flags that ask for each of them. The sensitivity analysis needs none.
-_FLAGS = {
-    "comparison": ("without", "robust", "transform", "paper_form"),
+_ASKED_BY = {
+    "comparison": ("without", "robust", "transform", "paper"),
     "outliers": ("outliers",),
     "collinearity": ("collinearity",),
     "group_deletion": ("groups",),
@@ -46,33 +65,6 @@ _FLAGS = {
     "check": ("check",),
     "local_influence": ("local_influence",),
 }
-
-
-def _flag(name: str, metavar: str | None, text: str) -> Any:
-    return typer.Option(name, metavar=metavar, help=text, rich_help_panel="From a flag to a decision")
-
-
-Explain = Annotated[
-    list[str] | None, _flag("--explain", "ROW", "Describe this row: its number from 1, or its --id.")
-]
-Without = Annotated[
-    list[str] | None,
-    _flag("--without", "ROWS", "Compare with and without rows such as 4,9,20-25, or clusters: state=LA,TX."),
-]
-Robust = Annotated[bool, _flag("--robust", None, "Add a robust fit to the comparison.")]
-Transform = Annotated[str | None, _flag("--transform", "log|boxcox", "Add a fit to a transformed response.")]
-Groups = Annotated[list[str] | None, _flag("--groups", "COL", "Delete each whole group in turn. Repeatable.")]
-Overturn = Annotated[str | None, _flag("--overturn", "TERM", "Find a few rows that overturn a coefficient.")]
-Goal = Annotated[str | None, _flag("--goal", "NAME", "For --overturn: sign, significance or opposite.")]
-Drop = Annotated[str | None, _flag("--drop", "COL", "For --overturn: remove whole clusters, not rows.")]
-MaxShare = Annotated[float | None, _flag("--max-share", "SHARE", "Stop --overturn at this share of rows.")]
-Masking = Annotated[bool, _flag("--masking", None, "Look for outliers that hide one another.")]
-Seed = Annotated[int, _flag("--seed", "N", "For the random starts of --masking.")]
-Outliers = Annotated[bool, _flag("--outliers", None, "Test every row as an outlier, with Bonferroni.")]
-Collinearity = Annotated[bool, _flag("--collinearity", None, "Show the VIFs and the symptoms of overlap.")]
-Check = Annotated[bool, _flag("--check", None, "Show every check of the model itself.")]
-LocalInfluence = Annotated[bool, _flag("--local-influence", None, "Find the weights that sway the fit most.")]
-Level = Annotated[float, _flag("--level", "ALPHA", "The level of the tests in these analyses.")]
 
 
 @dataclass
@@ -106,16 +98,14 @@ class FollowUp:
             self.summary[name] = result.summary()
 
 
-def file_names(flags: dict[str, Any]) -> list[str]:
-    """The files that the analyses will write, as far as the command's parameters tell."""
-    asked = [name for name, asking in _FLAGS.items() if any(flags[flag] for flag in asking)]
+def file_names(flags: Flags) -> list[str]:
+    """The files that the analyses will write, as far as the flags tell."""
+    asked = [name for name, asking in _ASKED_BY.items() if any(flags[flag] for flag in asking)]
     return list(dict.fromkeys(file for name in ("sensitivity", *asked) for file in _FILES[name].values()))
 
 
-def follow_up(d: "Diagnostics", flags: dict[str, Any]) -> FollowUp:
-    """`flags` are the command's parameters by name."""
+def follow_up(d: "Diagnostics", flags: Flags) -> FollowUp:
     from undue.analysis.checks import check
-    from undue.analysis.compare import Comparison
     from undue.analysis.random_groups import random_groups
     from undue.analysis.result import check_share
     from undue.model.overview import ids_of, overview
@@ -146,12 +136,12 @@ def follow_up(d: "Diagnostics", flags: dict[str, Any]) -> FollowUp:
         done.summary["collinearity"] = {"findings": checks.collinearity}
     for name, result in asked:
         done.add(name, result)
-        if isinstance(result, Comparison) and flags["paper_form"]:
-            done.summary["paper"] = paper_text(result, flags)
+    if flags["paper"]:
+        done.summary["paper"] = paper_text(cast("Comparison", dict(asked)["comparison"]), flags)
     return done
 
 
-def _asked(d: "Diagnostics", numbers: "pd.Index", flags: dict[str, Any]) -> Iterator[tuple[str, "Finding"]]:
+def _asked(d: "Diagnostics", numbers: "pd.Index", flags: Flags) -> Iterator[tuple[str, "Finding"]]:
     import undue
     from undue.analysis.outliers import outliers_of
 
@@ -163,7 +153,7 @@ def _asked(d: "Diagnostics", numbers: "pd.Index", flags: dict[str, Any]) -> Iter
     dropped = _clusters(d, without) or _rows(d.index, numbers, without)
     for row in explained:
         yield "explanations", undue.explain(d, row)
-    if dropped or flags["robust"] or flags["paper_form"] or flags["transform"] is not None:
+    if dropped or flags["robust"] or flags["paper"] or flags["transform"] is not None:
         extras = {name: flags[name] for name in ("robust", "transform")}
         yield "comparison", undue.compare(d, dropped or None, level=level, **extras)
     if flags["outliers"]:
@@ -189,9 +179,9 @@ def _clusters(d: "Diagnostics", given: Sequence[str]) -> dict[str, list[str]]:
         raise InputError(f"--without has both rows and clusters ({named[0]}). Give one or the other.")
     clusters: dict[str, list[str]] = {}
     for text in named:
-        column, values = (part.strip() for part in text.split("=", 1))
-        whole = values in map(str, clusters_of(d, column, "--without").labels)
-        clusters.setdefault(column, []).extend([values] if whole else map(str.strip, values.split(",")))
+        column, typed = (part.strip() for part in text.split("=", 1))
+        whole = typed in map(str, clusters_of(d, column, "--without").labels)
+        clusters.setdefault(column, []).extend([typed] if whole else map(str.strip, typed.split(",")))
     return clusters
 
 

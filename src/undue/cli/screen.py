@@ -1,11 +1,11 @@
 """`undue screen`."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
-import typer
+import click
 
-from undue.cli import options
+from undue.cli.options import DASK, JSON, NO_REPORT, OUT, READING, WHERE, Command, switch, value, values
 from undue.cli.streams import tell
 from undue.errors import InputError, unknown
 
@@ -14,123 +14,95 @@ if TYPE_CHECKING:
     from undue.files.writing import Content, ResultFolder
     from undue.surveillance.screening import Screening
 
-OWN_FLAGS = ("files", "out", "json", "no_report", "adjusted", "split_by", "figures")
 FIGURE_FORMATS = ("pdf", "svg", "png")
 
-
-def _column(flag: str, text: str) -> Any:
-    return typer.Option(flag, metavar="COL", help=text)
+FILES = click.Argument(
+    ["files"],
+    nargs=-1,
+    required=True,
+    metavar="FILE...",
+    help="Tables of reports or DHIS2 downloads; - reads standard input.",
+)
+COLUMNS = [
+    value("--unit", "COL", "The facility or district that reports."),
+    values("--time", "COL", "The week, month or quarter. Give it twice for a year and a month."),
+    values("--cases", "COL", 'The count to screen; "A + B" is a sum. Repeatable.'),
+    value("--population", "COL", "The population served."),
+    value("--temperature", "COL", "The mean temperature."),
+    value("--rainfall", "COL", "The total rain."),
+    values("--covariates", "COL", "Another predictor. Repeatable."),
+    value("--region", "COL", "The unit's region."),
+    value("--quality", "COL", "Yes for units with known reporting problems."),
+    value("--lon", "COL", "The unit's longitude."),
+    value("--lat", "COL", "The unit's latitude."),
+]
+SCREENING = [
+    switch("--influence/--no-influence", "Run the five stages, or skip them for a quick round.", True),
+    values("--rule", "TEXT", 'A condition such as "confirmed <= tested". Repeatable.'),
+    value("--false-alarms", "P", "The share of correct reports listed by chance.", default=0.01),
+    switch("--pooled", "One model for all units, for short panels."),
+    switch("--spatial", "Add the neighbours' lagged incidence to each model."),
+    value("--difference", "auto|never|always", "When to difference a covariate.", default="auto"),
+    value("--blank", "missing|zero", "What a blank count means.", default="missing"),
+    value("--level", "P", "The level of the critical values.", default=0.05),
+    value("--wet-season", "FIRST-LAST", "Its months, as in 11-4; else found from rain or cases."),
+    value(
+        "--since",
+        "PERIOD|last",
+        "List from this period on; last is the newest, with open and late lines.",
+    ),
+    values("--answers", "FILE", "Answered workbooks or findings, or a folder of them. Repeatable."),
+    value("--seed", "N", "Seeds the folds and permutation tests.", default=0),
+    *DASK,
+]
+INPUT = [
+    values("--units", "FILE", "A table of population, region, coordinates or quality by unit. Repeatable."),
+    values("--era5", "FILE", "An ERA5 download (.nc or .zip) of temperature or rain. Repeatable."),
+    values("--exclude", "UNIT", "Leave a unit out, such as a total. Repeatable; * matches any text."),
+    WHERE,
+    value("--date-order", "dmy|mdy", "Day or month first, where 01/02/2024 could be either."),
+    value("--calendar", "gregorian|ethiopian|nepali", "The periods' calendar, where no month name tells."),
+    switch("--accept-cut", "Go on with an Excel download that DHIS2 cut at 256 columns."),
+    *READING,
+]
+RESULTS = [
+    OUT,
+    value("--split-by", "region", "Write each region's Excel workbook and report."),
+    switch("--adjusted", "Write adjusted.csv: each count, its adjusted value and why."),
+    value("--figures", "pdf|svg|png", "Write the paper's table and figures."),
+    JSON,
+    NO_REPORT,
+]
 
 
 def screen(
-    context: typer.Context,
-    files: Annotated[
-        list[str],
-        typer.Argument(metavar="FILE", help="Tables of reports or DHIS2 downloads; - reads standard input."),
-    ],
-    unit: Annotated[str | None, _column("--unit", "The facility or district that reports.")] = None,
-    time: Annotated[
-        list[str] | None,
-        _column("--time", "The week, month or quarter. Give it twice for a year and a month."),
-    ] = None,
-    cases: Annotated[
-        list[str] | None, _column("--cases", 'The count to screen; "A + B" is a sum. Repeatable.')
-    ] = None,
-    population: Annotated[str | None, _column("--population", "The population served.")] = None,
-    temperature: Annotated[str | None, _column("--temperature", "The mean temperature.")] = None,
-    rainfall: Annotated[str | None, _column("--rainfall", "The total rain.")] = None,
-    covariates: Annotated[list[str] | None, _column("--covariates", "Another predictor. Repeatable.")] = None,
-    region: Annotated[str | None, _column("--region", "The unit's region.")] = None,
-    quality: Annotated[
-        str | None, _column("--quality", "Yes for units with known reporting problems.")
-    ] = None,
-    lon: Annotated[str | None, _column("--lon", "The unit's longitude.")] = None,
-    lat: Annotated[str | None, _column("--lat", "The unit's latitude.")] = None,
-    influence: Annotated[
-        bool,
-        typer.Option(" /--no-influence", help="Skip the five stages, for a quick round.", show_default=False),
-    ] = True,
-    rule: Annotated[
-        list[str] | None,
-        typer.Option(metavar="TEXT", help='A condition such as "confirmed <= tested". Repeatable.'),
-    ] = None,
-    false_alarms: Annotated[
-        float, typer.Option(metavar="P", help="The share of correct reports listed by chance.")
-    ] = 0.01,
-    pooled: Annotated[
-        bool, typer.Option("--pooled", help="One model for all units, for short panels.")
-    ] = False,
-    spatial: Annotated[
-        bool, typer.Option("--spatial", help="Add the neighbours' lagged incidence to each model.")
-    ] = False,
-    difference: Annotated[
-        str, typer.Option(metavar="auto|never|always", help="When to difference a covariate.")
-    ] = "auto",
-    blank: Annotated[str, typer.Option(metavar="missing|zero", help="What a blank count means.")] = "missing",
-    level: Annotated[float, typer.Option(metavar="P", help="The level of the critical values.")] = 0.05,
-    wet_season: Annotated[
-        str | None,
-        typer.Option(metavar="FIRST-LAST", help="Its months, as in 11-4; else found from rain or cases."),
-    ] = None,
-    since: Annotated[
-        str | None,
-        typer.Option(
-            metavar="PERIOD|last",
-            help="List from this period on; last is the newest, with open and late lines.",
-        ),
-    ] = None,
-    answers: Annotated[
-        list[str] | None,
-        typer.Option(metavar="FILE", help="Answered workbooks or findings, or a folder of them. Repeatable."),
-    ] = None,
-    seed: Annotated[int, typer.Option(metavar="N", help="Seeds the folds and permutation tests.")] = 0,
-    scheduler: options.Scheduler = None,
-    workers: options.Workers = None,
-    units: options.Units = None,
-    era5: options.Era5 = None,
-    exclude: options.Exclude = None,
-    where: options.Where = None,
-    date_order: options.DateOrder = None,
-    calendar: options.Calendar = None,
-    accept_cut: options.AcceptCut = False,
-    sheet: options.Sheet = None,
-    delimiter: options.Delimiter = None,
-    decimal: options.Decimal = None,
-    header_row: options.HeaderRow = None,
-    encoding: options.Encoding = None,
-    out: options.Out = None,
-    split_by: Annotated[
-        str | None, typer.Option(metavar="region", help="Write each region's Excel workbook and report.")
-    ] = None,
-    adjusted: Annotated[
-        bool, typer.Option("--adjusted", help="Write adjusted.csv: each count, its adjusted value and why.")
-    ] = False,
-    figures: Annotated[
-        str | None, typer.Option(metavar="pdf|svg|png", help="Write the paper's table and figures.")
-    ] = None,
-    json: options.Json = False,
-    no_report: options.NoReport = False,
+    files: tuple[str, ...],
+    out: str | None,
+    split_by: str | None,
+    adjusted: bool,
+    figures: str | None,
+    json: bool,
+    no_report: bool,
+    **choices: Any,  # the arguments of `undue.screen`
 ) -> None:
     """Screen case counts by week, month or quarter: which look wrong, and which steer the models."""
     from undue.cli.screen_files import Extras, checked_folder, kept_answers
     from undue.surveillance import pipeline
 
-    _check_extras(out, influence, adjusted, split_by, figures)
+    _check_extras(out, choices["influence"], adjusted, split_by, figures)
     extras = Extras(not no_report, adjusted, split_by is not None, figures and figures.lower())
-    inputs = [*files, *(units or ()), *(era5 or ())]
-    folder = None if out is None else checked_folder(out, extras, influence, inputs)
-    # Every other flag is an argument of the same name.
-    choices = {name: value for name, value in context.params.items() if name not in OWN_FLAGS}
+    inputs = [*files, *(choices["units"] or ()), *(choices["era5"] or ())]
+    folder = None if out is None else checked_folder(out, extras, choices["influence"], inputs)
     if folder is not None:
-        choices["answers"] = [*kept_answers(folder), *(answers or ())]
-    deliver(pipeline.screen(files, **choices), folder, extras, json)
+        choices["answers"] = [*kept_answers(folder), *(choices["answers"] or ())]
+    deliver(pipeline.screen(list(files), **choices), folder, extras, json)
 
 
 def _check_extras(
     out: str | None, influence: bool, adjusted: bool, split_by: str | None, figures: str | None
 ) -> None:
-    for flag, value in (("--adjusted", adjusted), ("--split-by", split_by), ("--figures", figures)):
-        if value and out is None:
+    for flag, given in (("--adjusted", adjusted), ("--split-by", split_by), ("--figures", figures)):
+        if given and out is None:
             raise InputError(f"{flag} writes files. Add --out DIR.")
     if split_by is not None and split_by.lower() != "region":
         raise InputError(
@@ -164,4 +136,11 @@ def deliver(
         closing += " Send each region its file from the folder workbooks, and read them back with --answers."
         if extras.report:
             closing += " Each has a report of its own in the folder pages."
-    typer.echo(to_json(result.summary()) if json else as_text([*result.blocks(), closing]))
+    click.echo(to_json(result.summary()) if json else as_text([*result.blocks(), closing]))
+
+
+COMMAND = Command(
+    screen,
+    [FILES],
+    {"The columns": COLUMNS, "The screening": SCREENING, "Reading the files": INPUT, "The results": RESULTS},
+)

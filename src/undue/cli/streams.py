@@ -4,7 +4,7 @@ import os
 import sys
 from contextlib import suppress
 
-import typer
+import click
 
 
 def tell(*messages: str) -> None:
@@ -13,7 +13,7 @@ def tell(*messages: str) -> None:
 
     with suppress(OSError):
         for message in messages:
-            typer.echo("\n".join(printable(line) for line in message.split("\n")), err=True)
+            click.echo("\n".join(printable(line) for line in message.split("\n")), err=True)
 
 
 def drop_unwritable_output() -> None:

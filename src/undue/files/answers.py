@@ -17,9 +17,9 @@ from undue.files.delimited import read_delimited
 from undue.files.grid import HEAD_ROWS
 from undue.files.names import fold, keyword
 from undue.files.numbers import MISSING, cell_text
-from undue.files.sources import describe, read_bytes, reading, unpacked
+from undue.files.sources import describe, is_workbook, read_bytes, reading, unpacked
 from undue.files.text import as_utf8
-from undue.files.workbooks import every_sheet, is_workbook
+from undue.files.workbooks import every_sheet
 from undue.notes import detail
 
 VERSION = 1

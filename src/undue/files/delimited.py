@@ -5,7 +5,6 @@ import io
 import re
 from collections.abc import Iterator
 from itertools import islice
-from statistics import median
 
 import numpy as np
 import pyarrow as pa
@@ -53,7 +52,7 @@ def _lines(data: memoryview) -> Iterator[str]:
 def _sniff(head: str) -> str:
     marks = "".join(DELIMITERS.values())
     bare = re.sub(rf"(?<![^{marks}\r\n ]){_QUOTED}|[^{marks}\r\n\"]+|\"", "", head).splitlines()
-    usual = median([len(line) for line in bare if line] or [0])
+    usual = np.median([len(line) for line in bare if line] or [0])
     sample = "\n".join(
         line for line in bare if line and 2 * len(line) >= usual
     )  # without titles and footnotes

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from statistics import median
 
 import numpy as np
 import pandas as pd
@@ -40,7 +39,7 @@ def find_header(rows: Sequence[Sequence[str]], header_row: int | None, notes: li
         if header_row - 1 not in filled:
             raise InputError(f"--header-row is {header_row}, but there are no column names in that row.")
         return header_row - 1
-    usual = median(map(len, filled.values()))
+    usual = np.median([len(cells) for cells in filled.values()])
     data = next((at for at, row in filled.items() if len(row) >= usual and any(map(_is_value, row))), None)
     above = [at for at in filled if data is None or at < data]
     # R and pandas leave the first name blank, above the rows' labels.

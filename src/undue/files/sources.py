@@ -30,6 +30,7 @@ _STREAMS: dict[bytes, Callable[[io.BytesIO], Any]] = {
     b"\xfd7zXZ": lzma.open,
     rb"\x28\xb5\x2f\xfd": lambda packed: pa.input_stream(packed, compression="zstd"),
 }
+_OLD_EXCEL = b"\xd0\xcf\x11\xe0"
 _WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
 
 
@@ -105,6 +106,11 @@ def unpacked(data: memoryview) -> memoryview:
 
 def is_zip(data: bytes | memoryview) -> bool:
     return data[:4] in (b"PK\x03\x04", b"PK\x05\x06")
+
+
+def is_workbook(data: memoryview) -> bool:
+    """Of data that is `unpacked`, and so is no other ZIP archive."""
+    return is_zip(data) or data[:4] == _OLD_EXCEL
 
 
 def members(archive: zipfile.ZipFile) -> list[str]:

@@ -26,10 +26,9 @@ from undue.files.numbers import (
     looks_numeric,
     read_numbers,
 )
-from undue.files.sources import Location, read_bytes, reading, unpacked
+from undue.files.sources import Location, is_workbook, read_bytes, reading, unpacked
 from undue.files.text import as_utf8, known_encoding
 from undue.files.typed_formats import read_parquet, read_spss, read_stata
-from undue.files.workbooks import is_workbook, read_workbook
 
 _PARQUET = rb"PAR1\x15"
 _LABELLED = {rb"<stata_dta>|[\x66-\x73][\x01\x02]\x01": read_stata, rb"\$FL[23]": read_spss}
@@ -72,6 +71,8 @@ def read_table(
             if re.match(magic, data):
                 raise InputError(problem)
         if is_workbook(data):
+            from undue.files.workbooks import read_workbook
+
             frame = to_frame(read_workbook(data, sheet, header_row), decimal)
         elif sheet is not None:
             raise InputError("it is not a workbook, so it has no sheets. Leave out --sheet.")

@@ -18,12 +18,7 @@ from undue.files.sources import decoding, is_zip, members
 
 OLD_EXCEL_COLUMNS = 256
 MAX_SHEET_CELLS = 100_000_000
-_OLD_EXCEL = b"\xd0\xcf\x11\xe0"
 _DAY = timedelta(days=1)  # the unit of a duration, in a workbook as in a formula
-
-
-def is_workbook(data: memoryview) -> bool:
-    return is_zip(data) or data[:4] == _OLD_EXCEL
 
 
 def every_sheet(data: memoryview) -> list[list[list[str]]]:

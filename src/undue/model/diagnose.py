@@ -23,7 +23,6 @@ from undue.model.design import VECTORS, Design
 from undue.model.diagnostics import Diagnostics, group_codes
 from undue.model.error_choice import Errors
 from undue.model.formula.evaluation import Stretch, WholeTable
-from undue.model.formula.groupwise import learn_group_layout
 from undue.model.formula.layout import learn_layout
 from undue.model.formula.matrix import build_design
 from undue.model.formula.options import read_by, read_model
@@ -182,6 +181,8 @@ def formula_design(
         rows = Stretch(frame)
         layout = learn_layout(WholeTable(rows), *read_model(text, frame, options, reserved))
     else:
+        from undue.model.formula.groupwise import learn_group_layout
+
         codes, labels = group_codes(keys)
         rows = Stretch(frame, np.where(codes < 0, len(labels), codes), len(labels) + 1)
         model = read_model(text, frame, options, reserved)
