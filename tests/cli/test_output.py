@@ -48,12 +48,13 @@ def test_files_that_the_run_does_not_write_survive(here, monkeypatch):
     assert mine.items() <= contents(here).items()
 
 
-def test_an_earlier_result_on_standard_input_survives(here, monkeypatch):
+@pytest.mark.parametrize("piped", [False, True])
+def test_an_earlier_result_on_standard_input_survives(here, monkeypatch, piped):
     assert fit("--groups", "dist") == 0
     before = contents(here)
     for name, status in ("rows.csv", 2), ("groups.csv", 0):
-        with Path(name).open() as redirected:
-            monkeypatch.setattr(sys, "stdin", redirected)
+        with Path(name).open("rb") as file:
+            monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(file.read()) if piped else file))
             assert fit(file="-", formula="dist ~ 1") == status
         assert contents(here)[name] == before[name]
 

@@ -11,8 +11,9 @@ import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+from functools import lru_cache
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, BinaryIO
 
 import pyarrow as pa
 
@@ -78,7 +79,7 @@ def read_bytes(source: Location) -> memoryview:
     if source == "-":
         if sys.stdin is None or sys.stdin.isatty():
             raise InputError("'-' reads standard input, and nothing is piped in. Name a file instead.")
-        return memoryview(sys.stdin.buffer.read())
+        return memoryview(_all_of(sys.stdin.buffer))
     try:
         with existing_file(source).open("rb") as file:
             # Copying a large file into memory would take a third as long as parsing it.
@@ -86,6 +87,12 @@ def read_bytes(source: Location) -> memoryview:
             return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if large else file.read())
     except OSError as error:
         raise InputError(f"Cannot read {describe(source)}: {error.strerror}.") from error
+
+
+@lru_cache(maxsize=1)
+def _all_of(stream: BinaryIO) -> bytes:
+    """A pipe can be read only once, and the folder of results also needs to know what it held."""
+    return stream.read()
 
 
 def unpacked(data: memoryview) -> memoryview:

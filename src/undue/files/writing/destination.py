@@ -2,18 +2,17 @@
 
 import errno
 import os
-import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cached_property
 from itertools import chain, count
 from pathlib import Path
 
 from undue.errors import InputError, listing
-from undue.files.sources import Location
+from undue.files.sources import Location, read_bytes
 from undue.files.writing.formats import Content, save
 from undue.files.writing.guards import locked, tidy_termination
-from undue.files.writing.proof import Checksums, blocked_at, is_sealed, names_in
+from undue.files.writing.proof import Checksums, blocked_at, checksum_of, is_sealed, names_in
 from undue.files.writing.record import RECORD, Record, check_names, folded, read_record
 from undue.files.writing.staging import recover, staging_in
 
@@ -29,12 +28,13 @@ class ResultFolder:
     the folder that `staged` gives. `inputs` are the files and folders that the run reads.
     """
 
-    def __init__(self, folder: Location, inputs: Iterable[Location] = ()) -> None:
+    def __init__(self, folder: Location, inputs: Collection[Location] = ()) -> None:
         if not os.fspath(folder).strip():
             raise InputError("The folder for the results has no name. Give one, or . for the current folder.")
         self.path = _home_expanded(folder)
         self.notes: list[str] = []
         self._inputs = [_home_expanded(source) for source in inputs]
+        self._piped = {checksum_of(read_bytes("-"))} if "-" in inputs else set()
         self._whole: set[str] = set()
         self._checksums = Checksums()
 
@@ -114,10 +114,11 @@ class ResultFolder:
         for folder in self._whole:  # readers of a table pass over hidden files, such as .DS_Store
             names += [f"{folder}/{name}" for name in names_in(self.path / folder) if name[0] != "."]
         taken = [self._recorded_as(name, record) for name in names if os.path.lexists(self.path / name)]
-        for name in filter(self._is_input, taken):
-            raise InputError(
-                f"Writing {str(self.path / name)!r} would overwrite the input. Choose another folder."
-            )
+        for name in taken:
+            if self._is_input(name, record):
+                raise InputError(
+                    f"Writing {str(self.path / name)!r} would overwrite the input. Choose another folder."
+                )
         pages = self._checksums.of(self.path, (name for name in taken if is_sealed(self.path / name)))
         ours = pages | self._intact(taken, record)
         reasons = {
@@ -143,23 +144,20 @@ class ResultFolder:
 
     def _still_needed(self, earlier: Mapping[str, str], record: Record) -> dict[str, str]:
         """Earlier files that serve as input. One file of a sub-folder keeps the others with it."""
-        read = {Path(name).parts[0] for name in earlier if self._is_input(name)}
+        read = {Path(name).parts[0] for name in earlier if self._is_input(name, record)}
         return {
             name: earlier[name] for name in earlier if name in record.inputs or Path(name).parts[0] in read
         }
 
-    def _is_input(self, name: str) -> bool:
-        return _identity(self.path / name) in self._input_files
+    def _is_input(self, name: str, record: Record) -> bool:
+        """What came through standard input has no name, so it is known by its content."""
+        return _identity(self.path / name) in self._input_files or record.files.get(name) in self._piped
 
     @cached_property
     def _input_files(self) -> set[tuple[int, int] | None]:
-        """By identity, since a file has many names: links, other letter cases, or none after `- < FILE`."""
-        sources: list[Path | int] = [*self._inputs]
-        sources += [path for source in self._inputs if source.is_dir() for path in source.rglob("*")]
-        if Path("-") in self._inputs:
-            with suppress(AttributeError, OSError, ValueError):  # standard input may be closed
-                sources.append(sys.stdin.fileno())
-        return set(map(_identity, sources)) - {None}
+        """By identity, since a file has many names: links, and other letter cases."""
+        inside = [path for source in self._inputs if source.is_dir() for path in source.rglob("*")]
+        return set(map(_identity, [*self._inputs, *inside])) - {None}
 
 
 def check_file(path: Path) -> None:
@@ -233,9 +231,9 @@ def _nearest_folder(folder: Path) -> Path:
     return place
 
 
-def _identity(file: Path | int) -> tuple[int, int] | None:
+def _identity(file: Path) -> tuple[int, int] | None:
     try:
-        status = os.stat(file)  # noqa: PTH116 (it may be a descriptor)
+        status = file.stat()
     except OSError:
         return None
     return status.st_dev, status.st_ino

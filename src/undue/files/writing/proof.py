@@ -43,6 +43,10 @@ class Checksums:
             return None
 
 
+def checksum_of(content: bytes | memoryview) -> str:
+    return xxh3_128(content).hexdigest()
+
+
 def blocked_at(folder: Path, name: str) -> Path | None:
     """The file or link that stands where `name` needs a sub-folder, if there is one."""
     for parent in reversed(Path(name).parents[:-1]):
@@ -65,7 +69,7 @@ def names_in(folder: Path) -> list[str]:
 
 def sealed(page: bytes) -> bytes:
     """A web page that ends in its own checksum, so that it needs no record beside it."""
-    return page + f"\n<!-- undue xxh128:{xxh3_128(page).hexdigest()} -->\n".encode()
+    return page + f"\n<!-- undue xxh128:{checksum_of(page)} -->\n".encode()
 
 
 def is_sealed(path: Path) -> bool:
