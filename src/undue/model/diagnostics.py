@@ -27,7 +27,7 @@ from undue.model.notes import notes_by_model
 from undue.model.seal import seal_of
 from undue.model.set_deletion import change_by_refit, one_of_each_model
 from undue.model.status import failure
-from undue.model.validate import prepare, row_sums
+from undue.model.validate import prepare
 from undue.notes import by_importance, prefixed
 from undue.terminal import label_text
 
@@ -61,7 +61,7 @@ class Diagnostics(FlaggedRows, Displayed):
         self.design = design
         self.cutoffs = dict(cutoffs) if isinstance(cutoffs, Mapping) else cutoffs
         self._seal = seal_of(design.x) if design.borrowed else None
-        self.data = prepare(design.with_x_named(), row_sums(design.x))
+        self.data = prepare(design.with_x_named())
         self._widened = {}
         self.codes = self.groups = None
         if design.by is not None:

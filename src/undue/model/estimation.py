@@ -17,7 +17,7 @@ from undue.engine.estimators.stacked import Member, Stacked
 from undue.engine.likelihood.families import family_of
 from undue.errors import InputError, unknown
 from undue.model.design import Design
-from undue.model.validate import Prepared, prepare, row_sums
+from undue.model.validate import Prepared, prepare
 
 if TYPE_CHECKING:
     from undue.engine.estimators.absorbed.dummies import Coding
@@ -48,7 +48,7 @@ def refusal_of(design: Design) -> str | None:
     """Why one model has no fit, in the terms of its own kind. A refit says only that it failed."""
     try:
         if design.kind != "glm":
-            fit_design(design, prepare(design, row_sums(design.x)), None, None)
+            fit_design(design, prepare(design), None, None)
     except InputError as error:
         return str(error)
     return None
@@ -81,7 +81,7 @@ def _fit_each_group(design: Design, codes: Ints, method: str | None) -> Fitted:
     for model in range(count):
         alone = design.group(model, rows := np.flatnonzero(codes == model))
         try:
-            fit = fit_design(alone, prepare(alone, row_sums(alone.x)), None, method)
+            fit = fit_design(alone, prepare(alone), None, method)
         except InputError as error:
             reasons[model] = str(error)
         else:

@@ -10,7 +10,7 @@ import numpy as np
 from undue.model.design import Design
 from undue.model.diagnostics import group_codes
 from undue.model.error_choice import CLASSICAL, Convention, Errors, choose_errors
-from undue.model.validate import prepare, row_sums
+from undue.model.validate import prepare
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -60,7 +60,7 @@ def with_question(design: Design, errors: Errors, focus: Any, mean_weight: float
     design = replace(design, errors=replace(errors, sampled=~np.isnan(weights)).in_domains(codes))
     if mean_weight is not None:
         return replace(design, weights=weights / mean_weight)
-    taken = prepare(design.with_x_named(), row_sums(design.x)).weights
+    taken = prepare(design.with_x_named()).weights
     assert taken is not None
     models = np.zeros(len(weights), np.intp) if codes is None else codes + 1
     sums, counts = np.bincount(models, np.where(taken > 0, weights, 0)), np.bincount(models, taken > 0)

@@ -6,9 +6,9 @@ from numbers import Real
 
 import numpy as np
 
-from undue.engine.arrays import Bools, Floats, spans, times
+from undue.engine.arrays import Bools, Floats, times
 from undue.engine.likelihood.support import Response
-from undue.engine.run.threads import in_threads, serial_blas
+from undue.engine.run.threads import in_stretches
 from undue.errors import InputError, in_rows
 from undue.model.design import Design
 
@@ -26,22 +26,7 @@ class Prepared:
     missing: Bools | None  # None where no row is
 
 
-def row_sums(x: Floats) -> Floats:
-    """One quick pass over x, in which any value that is not finite shows."""
-    ones = np.ones(x.shape[1])
-    with np.errstate(all="ignore"):
-        if x.size < 500_000:
-            return x @ ones
-        sums = np.empty(len(x))
-        with serial_blas():
-            list(
-                in_threads(lambda span: np.matmul(x[span], ones, out=sums[span]), list(spans(len(x), 65_536)))
-            )
-        return sums
-
-
-def prepare(design: Design, sums: Floats) -> Prepared:
-    """`sums` is `row_sums(design.x)`."""
+def prepare(design: Design) -> Prepared:
     _check_options(design)
     given = {
         design.response: design.y,
@@ -52,8 +37,8 @@ def prepare(design: Design, sums: Floats) -> Prepared:
     }
     vectors = [(name, values) for name, values in given.items() if values is not None]
     missing = None
-    if not (_ordinary(sums) and all(_ordinary(values) for _, values in vectors)):
-        odd = np.flatnonzero(~(np.abs(sums) < LARGEST))
+    if not (_ordinary(design.x) and all(_ordinary(values) for _, values in vectors)):
+        odd = np.flatnonzero(~(np.einsum("ij,ij->i", design.x, design.x) < LARGEST**2))
         missing = np.logical_or.reduce([np.isnan(values) for _, values in vectors])
         missing[odd] |= np.isnan(design.x[odd]).any(axis=1)
         columns = np.flatnonzero((np.abs(design.x[odd]) > LARGEST).any(axis=0))
@@ -87,7 +72,9 @@ def prepare(design: Design, sums: Floats) -> Prepared:
 
 def _ordinary(values: Floats) -> bool:
     """A quick test that nothing is missing, infinite or of extreme size."""
-    return bool(LARGEST**-2 < np.einsum("i,i", values, values) < LARGEST**2)
+    # BLAS would leave its own threads spinning on the cores that the fit needs next.
+    squares = sum(in_stretches(lambda entries: float(np.einsum("i,i", entries, entries)), values))
+    return LARGEST**-2 < squares < LARGEST**2
 
 
 def _check_range(design: Design, live: Bools, values: Floats, name: str) -> None:

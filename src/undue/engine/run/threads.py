@@ -11,8 +11,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from undue.engine.arrays import Floats, spans
+
 A = TypeVar("A")
 R = TypeVar("R")
+
+STRETCH = 1_000_000  # entries of an array that one thread reads at a time
 
 _here = threading.local()
 _lock = threading.Lock()
@@ -77,6 +81,12 @@ def in_threads(job: Callable[[A], R], items: Sequence[A]) -> Iterator[R]:
     if len(items) < 2 or getattr(_here, "working", False) or (threads := thread_count()) == 1:
         return map(job, items)
     return _in_pool(job, items, threads)
+
+
+def in_stretches(job: Callable[[Floats], R], array: Floats) -> Iterator[R]:
+    """`job` of each stretch of an array's entries, in the order in which they lie in memory."""
+    entries = array.ravel("K")
+    return in_threads(job, [entries[span] for span in spans(entries.size, STRETCH)])
 
 
 def _in_pool(job: Callable[[A], R], items: Sequence[A], threads: int) -> Iterator[R]:

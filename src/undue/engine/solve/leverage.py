@@ -28,6 +28,7 @@ from undue.engine.solve.solution import Solution, above_underflow
 
 # A difference that cancels to less than this share of its terms has under 11 digits left, and is recomputed.
 FRAGILE = 1e-5
+REFINED = 5e-12  # the most error left in a residual, in standard deviations
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,7 +49,10 @@ class Totals(NamedTuple):
     pearson: Floats
     size: Floats  # of the terms whose differences are the residuals, as a sum of squares
     gradient: Floats | None  # (B, p, 1), whitened; least squares only
-    extremes: list[Floats]  # per block, (2, B, 1, 1): the largest hat - 1, and the largest drop in the sum
+    extremes: list[Floats]  # per block, (2, B, 1, 1): the largest hat, and the largest drop in the sum
+
+    def largest(self) -> Floats:
+        return self.extremes[0] if len(self.extremes) == 1 else np.max(self.extremes, axis=0)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,9 +78,11 @@ def evaluate(solution: Solution) -> ModelFit:
     noise = 1e-22 * totals.size
     if totals.gradient is not None:
         if not solution.polished:
-            # One round of refinement. The residuals are redone only if it moves them by more than rounding.
+            # One round of refinement. It moves no residual by more than sqrt(h) times the gradient's length,
+            # and they are redone only if that is more than rounding.
             solution = replace(solution, coef=solution.coef + (whitener @ totals.gradient)[..., 0])
-            if np.count_nonzero(totals.gradient.mT @ totals.gradient * totals.n > 1e-20 * totals.pearson):
+            moved = totals.gradient.mT @ totals.gradient * totals.largest()[0]
+            if np.count_nonzero(moved * totals.n > REFINED**2 * totals.pearson):
                 rows, totals = _row_pass(solution, whitener, rows)
         terms = solution.coef * squares.norms
         noise = (16 * EPS) ** 2 * (totals.size + np.vecdot(terms, terms)[:, None, None])
@@ -85,9 +91,9 @@ def evaluate(solution: Solution) -> ModelFit:
     if np.count_nonzero(perfect):
         pearson = pearson * ~perfect
         rows = rows.derive(lambda fitted: replace(fitted, pearson=fitted.pearson * ~perfect))
-    hat_less_one, most_drop = totals.extremes[0] if len(totals.extremes) == 1 else np.max(totals.extremes, 0)
+    most_hat, most_drop = totals.largest()
     dominant = np.where(perfect | (not family.free_dispersion), np.inf, (1 - FRAGILE) * pearson)
-    if np.count_nonzero((hat_less_one > -FRAGILE) | (most_drop > dominant)):
+    if np.count_nonzero((most_hat > 1 - FRAGILE) | (most_drop > dominant)):
         rows = _repair(rows, solution, whitener, dominant, 100 * precision * np.sqrt(rank[:, 0, 0]), noise)
     dispersion = pearson / (totals.n - rank) if family.free_dispersion else np.ones_like(pearson)
     return ModelFit(
@@ -114,14 +120,16 @@ def _row_pass(
 ) -> tuple[Store[RowFit], Totals]:
     """Given the rows of an earlier pass with the same whitener, it keeps their variances."""
     family, coef = solution.family, solution.coef[:, None]
+    maps = np.concatenate([whitener.mT, coef], axis=1)  # so that one product with x gives both z and x'b
 
     def job(item: RowBlock | RowFit) -> tuple[RowFit, tuple[object, ...]]:
         if isinstance(item, RowFit):
-            block, z, variance = item.block, None, item.eta_variance
+            block, z, eta, variance = item.block, None, item.block.eta(coef), item.eta_variance
         else:
-            block, z = item, whitener.mT @ item.x
+            block, mapped = item, maps @ item.x
+            z, eta = mapped[:, :-1], mapped[:, -1:] + (0 if block.offset is None else block.offset)
             variance = inner(z, z)
-        y, weights, eta = block.y, block.weights, block.eta(coef)
+        y, weights = block.y, block.weights
         if family.linear:
             pearson, hat = y - eta, times(variance, weights)
             size = total(y, times(y, weights))
@@ -135,12 +143,12 @@ def _row_pass(
         else:
             n, pearson = total(np.sign(weights)), pearson * np.sqrt(weights)
         one_minus_hat, square = 1 - hat, pearson * pearson
-        least = one_minus_hat.min(axis=2, keepdims=True, initial=1)
+        most_hat = hat.max(axis=2, keepdims=True, initial=0)
         most_drop = (square / one_minus_hat).max(axis=2, keepdims=True, initial=0)
         fitted = RowFit(
             block=block, eta=eta, eta_variance=variance, hat=hat, pearson=pearson, one_minus_hat=one_minus_hat
         )
-        return fitted, (n, total(square), size, gradient, [np.array([-least, most_drop])])
+        return fitted, (n, total(square), size, gradient, [np.array([most_hat, most_drop])])
 
     both = blocks.derive(job)
     return both.derive(lambda item: item[0]), Totals(*both.reduce(lambda item: item[1]))  # type: ignore[arg-type]

@@ -29,7 +29,7 @@ from undue.model.partitioned.changes import row_hashes
 from undue.model.partitioned.covariance import covariance_over
 from undue.model.question import Question, with_question
 from undue.model.tables import Totals
-from undue.model.validate import prepare, row_sums
+from undue.model.validate import prepare
 
 SEED = 20_240_229
 SAMPLE = 5000  # rows of an excerpt that are drawn at random, on average
@@ -69,7 +69,7 @@ class Recipe:
 
     def keyed(self, frame: pd.DataFrame, design: Design | None = None) -> Keyed:
         design = design or self.design(frame, frame.iloc[:0])
-        return rows_of(design, prepare(design, row_sums(design.x))), partial(row_hashes, frame, self.columns)
+        return rows_of(design, prepare(design)), partial(row_hashes, frame, self.columns)
 
     def count(self, rows: Stretch) -> tuple[int, int, float]:
         """All rows, those that take part, and their summed weight. This pass refuses unusable values."""

@@ -85,6 +85,8 @@ class RowMeasures:
     def __init__(self, terms: ModelTerms, rows: RowFit, deleted: Deleted | None) -> None:
         self.terms, self.fit, self.rows, self.deleted = terms, terms.fit, rows, deleted
         self.family, self.weights = self.fit.solution.family, rows.block.weights
+        # Where a measure with a value per coefficient is wanted, if it is to be made there without a copy.
+        self.places: dict[str, Floats] = {}
 
     @lazy
     def _point(self) -> Point:
@@ -155,14 +157,23 @@ class RowMeasures:
             return self.rows.eta_variance * self._one_step_factor
         return inner(self.fit.whitener.mT @ self.rows.block.x, self.change) * self._defined
 
-    def _coefficients(self, basis: Floats, factor: Floats) -> Floats:
+    @lazy
+    def _scaled_change(self) -> Floats:
+        """x' dfbeta / sqrt(x'Cx). A row whose x is 0 has a fitted value that nothing moves."""
+        return self._own_change / np.sqrt(self.rows.eta_variance + TINY)
+
+    @lazy
+    def _scaled_resid(self) -> Floats:
+        return self.rows.pearson / np.sqrt(self._one_minus_hat)
+
+    def _coefficients(self, name: str, basis: Floats, factor: Floats) -> Floats:
         """`basis` times the whitened change, times a factor for each row."""
         if self.deleted is None:
-            return self._along_x(basis, self._one_step_factor * factor)
-        return (basis @ self.change) * (factor * self._defined)
+            return self._along_x(name, basis, self._one_step_factor * factor)
+        return np.multiply(basis @ self.change, factor * self._defined, out=self.places.get(name))
 
-    def _along_x(self, basis: Floats, factor: Floats) -> Floats:
-        values = (basis @ self.fit.whitener.mT) @ self.rows.block.x
+    def _along_x(self, name: str, basis: Floats, factor: Floats) -> Floats:
+        values = np.matmul(basis @ self.fit.whitener.mT, self.rows.block.x, out=self.places.get(name))
         values *= factor
         return values
 
@@ -191,11 +202,11 @@ class RowMeasures:
 
     @lazy
     def std_resid(self) -> Floats:
-        return self.rows.pearson / np.sqrt(self.fit.dispersion * self._one_minus_hat)
+        return self._scaled_resid / np.sqrt(self.fit.dispersion)
 
     @lazy
     def student_resid(self) -> Floats:
-        return self.rows.pearson / np.sqrt(self._deleted_dispersion * self._one_minus_hat)
+        return self._scaled_resid / self._deleted_sd
 
     @lazy
     def press_resid(self) -> Floats:
@@ -205,16 +216,15 @@ class RowMeasures:
 
     @lazy
     def dfbeta(self) -> Floats:
-        return self._coefficients(self.terms.covariance_root, np.ones(1))
+        return self._coefficients("dfbeta", self.terms.covariance_root, np.ones(1))
 
     @lazy
     def dfbetas(self) -> Floats:
-        return self._coefficients(self.terms.correlation_root, 1 / self._deleted_sd)
+        return self._coefficients("dfbetas", self.terms.correlation_root, 1 / self._deleted_sd)
 
     @lazy
     def dffits(self) -> Floats:
-        # A row whose x is 0 has a fitted value that nothing moves.
-        return self._own_change / (self._deleted_sd * np.sqrt(self.rows.eta_variance + TINY))
+        return self._scaled_change / self._deleted_sd
 
     @lazy
     def cooks_d_onestep(self) -> Floats:
@@ -235,12 +245,13 @@ class RowMeasures:
     @lazy
     def rms_change(self) -> Floats:
         if (metric := self.terms.response_metric) is None:
-            return np.sqrt(self._drop * self.rows.hat / (self._one_minus_hat * self.fit.n))
+            return np.abs(self._scaled_change) / np.sqrt(self.fit.n)
         return np.sqrt(np.abs(inner(self.change, metric @ self.change)) * self._defined / self.fit.n)
 
     @lazy
     def influence_function(self) -> Floats:
-        return self._along_x(self.terms.covariance_root, self.score * self._defined * self.fit.n)
+        factor = self.score * self._defined * self.fit.n
+        return self._along_x("influence_function", self.terms.covariance_root, factor)
 
     @lazy
     def deleted_k(self) -> Floats:

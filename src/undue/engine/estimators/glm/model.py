@@ -208,7 +208,10 @@ class GLM(FollowUps):
             return cached
         if self._small and self.family.linear:
             return self.compute([name] if "hat" in self._cache else [name, *_ALL_USUAL])[name]
-        groups = [_OF_FIT + _OF_DELETION] if self.family.linear else [_OF_FIT, _OF_DELETION]
+        groups = [_OF_FIT, _OF_DELETION]
+        if self.family.linear:
+            free = all(terms.unweighted for terms in self.model_terms)  # or it needs a pass over x
+            groups = [(*_OF_FIT, *_OF_DELETION, "rms_change") if free else (*_OF_FIT, *_OF_DELETION)]
         return self.compute(next((group for group in groups if name in group), [name]))[name]
 
     def compute(self, names: Sequence[str]) -> dict[str, NDArray[Any]]:
@@ -276,14 +279,14 @@ def _scatter(pieces: Sequence[_Piece], names: Sequence[str], shape: tuple[int, i
         block, batch, measures = piece.rows.block, piece.batch, RowMeasures(*piece[1:])
         span = slice(block.start, block.start + block.y.shape[2])
         for name, out in zip(names, outputs, strict=True):
-            values = getattr(measures, name)
-            if batch.positions is None:
-                out[:, span] = values[0]
-            elif batch.run:
-                out[:, batch.run].reshape(len(out), len(values), -1)[..., span] = values.swapaxes(0, 1)
+            if batch.positions is None or batch.run:
+                rows = out[:, batch.run or slice(n)].reshape(len(out), len(batch.models), -1)
+                place = measures.places[name] = rows.swapaxes(0, 1)[..., span]
+                if (values := getattr(measures, name)) is not place:
+                    place[...] = values
             else:
                 for column, row in enumerate(out):
-                    row[batch.positions[:, span]] = values[:, column]
+                    row[batch.positions[:, span]] = getattr(measures, name)[:, column]
 
     list(in_threads(job, pieces))
     return [out[:, :n] for out in outputs]
