@@ -79,41 +79,26 @@ def solve_deletions(
     `theta` is the full fit, and `information` minus the total's derivative there, which must be positive
     definite. A root is not checked for being in range or a maximum.
     """
-    root = np.linalg.inv(np.linalg.cholesky(information)).T
-
-    def total(shift: Floats) -> Floats:
-        return equations.total(theta + shift @ root.T) @ root
-
-    def removed(deletions: Ints, shift: Floats) -> Floats:
-        return equations.removed(deletions, theta + shift @ root.T) @ root
-
     with np.errstate(all="ignore"):
-        shift, settled = _Search(total, removed, count, len(theta)).run()
-    return theta + shift @ root.T, settled
+        return _Search(equations, theta, information, count).run()
 
 
 def solve_profiled(
     equations: ProfiledEquations, theta: Floats, information: Floats, count: int
 ) -> tuple[Floats, Bools, Floats]:
     """Likewise, with the sums that each deletion leaves. It takes q (q + 1) / 2 deletions or more."""
-    root = np.linalg.inv(np.linalg.cholesky(information)).T
     with np.errstate(all="ignore"):
-        search = _ProfiledSearch(
-            lambda shift: equations.total(theta + shift @ root.T),
-            lambda deletions, shift: equations.removed(deletions, theta + shift @ root.T),
-            lambda sums: equations.gradient(sums) @ root,
-            (count, len(theta)),
-        )
-        shift, settled = search.run()
-        return theta + shift @ root.T, settled, search.sums(search.every, shift)
+        search = _ProfiledSearch(equations, theta, information, count)
+        return *search.run(), search.sums(search.every, search.shift)
 
 
 class _Search:
-    def __init__(self, total: Callable[[Floats], Floats], removed: Score, count: int, q: int) -> None:
-        self.total, self.removed, self.every = total, removed, np.arange(count)
+    def __init__(self, equations: Equations, theta: Floats, information: Floats, count: int) -> None:
+        self.equations, self.theta, self.every, q = equations, theta, np.arange(count), len(theta)
+        self.root = np.linalg.inv(np.linalg.cholesky(information)).T
         self.polynomial = Polynomial([-np.eye(q)])
         # The true total less the polynomial, at each deletion's shift when that was last checked.
-        self.defect = np.tile(total(np.zeros((1, q))), (count, 1))
+        self.defect = np.tile(self.total(np.zeros((1, q))), (count, 1))
         self.at_fit = self.defect[:1].copy()
         self.shift, self.settled = np.zeros((count, q)), np.ones(count, bool)
 
@@ -140,7 +125,21 @@ class _Search:
         self.defect[:], self.settled[:] = self.at_fit, True
         self._solve(self.every)
         self._verify(sample)
-        return self.shift, self.settled
+        return self.parameters(self.shift), self.settled
+
+    def parameters(self, shift: Floats) -> Floats:
+        return self.theta + shift @ self.root.T
+
+    def total(self, shift: Floats) -> Floats:
+        return self._whitened(self.equations.total(self.parameters(shift)))
+
+    def sums(self, deletions: Ints, shift: Floats) -> Floats:
+        """What these deletions leave of the total, by the polynomial."""
+        removed = self._whitened(self.equations.removed(deletions, self.parameters(shift)))
+        return self.defect[deletions] + sum(self.polynomial.terms(shift)) - removed
+
+    def _whitened(self, sums: Floats) -> Floats:
+        return sums @ self.root
 
     def _parts(self, deletions: Ints) -> list[Ints]:
         most = max(400_000 // len(self.polynomial.parts[-1]), 256)
@@ -150,7 +149,8 @@ class _Search:
         return self.total(shift) - self.at_fit
 
     def _remaining(self, deletions: Ints, shift: Floats) -> Floats:
-        return self.defect[deletions] + sum(self.polynomial.terms(shift)) - self.removed(deletions, shift)
+        """The score of the units that remain."""
+        return self.sums(deletions, shift)
 
     def _solve(self, deletions: Ints) -> None:
         parts = self._parts(deletions)
@@ -196,24 +196,18 @@ class _Search:
 
 
 class _ProfiledSearch(_Search):
-    def __init__(
-        self,
-        total: Callable[[Floats], Floats],
-        removed: Score,
-        gradient: Callable[[Floats], Floats],
-        shape: tuple[int, int],
-    ) -> None:
-        super().__init__(total, removed, *shape)
-        self.gradient, self.polynomial = gradient, Polynomial([np.zeros((shape[1], self.at_fit.size))])
+    """Its polynomial is of the sums as they are. Only their gradient is whitened."""
 
-    def sums(self, deletions: Ints, shift: Floats) -> Floats:
-        return super()._remaining(deletions, shift)
+    def __init__(self, equations: ProfiledEquations, theta: Floats, information: Floats, count: int) -> None:
+        super().__init__(equations, theta, information, count)
+        self.gradient = equations.gradient
+        self.polynomial = Polynomial([np.zeros((len(theta), self.at_fit.size))])
 
-    def _rise(self, shift: Floats) -> Floats:
-        return self.total(shift) - self.at_fit
+    def _whitened(self, sums: Floats) -> Floats:
+        return sums
 
     def _remaining(self, deletions: Ints, shift: Floats) -> Floats:
-        return self.gradient(self.sums(deletions, shift))
+        return self.gradient(self.sums(deletions, shift)) @ self.root
 
 
 def interpolate(rise: Callable[[Floats], Floats], q: int, degree: int, radius: float) -> Polynomial:
@@ -221,7 +215,7 @@ def interpolate(rise: Callable[[Floats], Floats], q: int, degree: int, radius: f
     lattice = np.eye(q)[list(combinations_with_replacement(range(q), degree))].sum(axis=1)
     points = np.vstack([lattice / _length(lattice)[:, None], np.eye(q) / 2])
     ahead, behind = np.split(rise(radius * np.vstack([points, -points])), 2)
-    powers, parts = monomials_of(points, degree), []
+    powers = monomials_of(points, degree)
     if not np.isfinite(ahead + behind).all():
         return Polynomial([np.full((q, q), np.nan)])
     odd = np.linalg.lstsq(np.hstack(powers[::2]), (ahead - behind) / 2)[0]

@@ -69,9 +69,9 @@ class HasPredictive(Capability, ABC):
     def normal_residuals(self, seed: int) -> tuple[Floats, str]:
         """Residuals that are about standard normal where the model is right, and their name."""
 
-    @abstractmethod
     def simulated_residuals(self, rows: Ints, count: int, rng: "np.random.Generator") -> Floats | None:
         """Draws of these rows' normal residuals, (count, rows); None where independent normals will do."""
+        return None
 
     @abstractmethod
     def outlier_statistics(self, rows: Ints | None = None) -> Floats:

@@ -77,18 +77,13 @@ class FunctionModel(SingleModel):
 
     @lazy
     def estimates(self) -> Estimates:
-        coef = self.answer.coef[None]
+        coef = self.answer.coef
         variance = np.diagonal(self.bread(), axis1=1, axis2=2)
         return replace(
-            Estimates.blank(1, coef.size, 0),
+            self.bare_estimates(True, np.isnan(coef), np.zeros(len(coef), bool), np.isinf(coef)),
             status=np.array([Status.REFIT_FAILED if self.answer.error else Status.OK], np.intp),
-            coef=np.where(np.isfinite(coef), coef, np.nan),
+            coef=np.where(np.isfinite(coef), coef, np.nan)[None],
             std_error=np.sqrt(np.where(variance > 0, variance, np.nan)),
-            aliased=np.isnan(coef),
-            infinite=np.isinf(coef),
-            dispersion=np.ones(1),
-            n=np.array([np.count_nonzero(self.used)]),
-            rank=np.array([np.count_nonzero(np.isfinite(coef))]),
             df=np.array([self.answer.df]),
         )
 
@@ -139,16 +134,16 @@ class FunctionModel(SingleModel):
         return type(self)(self.caller, self.caller.call(dropped), used, dropped, self)
 
     def by_refits(self, sets: Sequence[Ints]) -> Deletion:
-        return self._deletion(len(sets), self._answers(sets))
+        return self._deletion(self._answers(sets))
 
     def without_rows(self, rows: Ints) -> Deletion:
         answers = self._answers(list(rows[:, None]))
         for verb, field in ("failed", "error"), ("warned", "warning"):
-            if texts := [text for answer in answers.values() if (text := getattr(answer, field))]:
+            if texts := [text for answer in answers if (text := getattr(answer, field))]:
                 self._notes.append(
                     warning(f"The function {verb} in {counted(len(texts), 'refit')}, first with {texts[0]}")
                 )
-        return self._deletion(len(rows), answers)
+        return self._deletion(answers)
 
     def lose_coefficients(self, deletion: Deletion) -> Bools:
         """A function may also choose its terms. Then the other coefficients move, and the row is ranked."""
@@ -157,19 +152,18 @@ class FunctionModel(SingleModel):
         still = ~(np.abs(deletion.dfbeta) > 1e-6 * np.abs(coef)).any(axis=1)
         return lost & (still | (deletion.cooks_d < 1 / self.estimates.n[0]))
 
-    def _answers(self, sets: Sequence[Ints]) -> dict[int, Answer]:
-        """By set, in order, for those that hold a row of the fit."""
-        wanted, answers = [at for at, rows in enumerate(sets) if self.used[rows].any()], {}
-        with progress(f"Refitting {len(wanted):,} times", len(wanted)) as advance:
-            for place, answer in self.caller.each([np.append(self.dropped, sets[at]) for at in wanted]):
-                answers[wanted[place]] = answer
+    def _answers(self, sets: Sequence[Ints]) -> list[Answer]:
+        answers = {}
+        with progress(f"Refitting {len(sets):,} times", len(sets)) as advance:
+            for at, answer in self.caller.each([np.append(self.dropped, rows) for rows in sets]):
+                answers[at] = answer
                 advance(1)
-        return {at: answers[at] for at in wanted}
+        return [answers[at] for at in range(len(sets))]
 
-    def _deletion(self, count: int, answers: dict[int, Answer]) -> Deletion:
+    def _deletion(self, answers: Sequence[Answer]) -> Deletion:
         coef = self.estimates.coef[0]
-        deletion = self.blank_deletion(count)
-        for at, answer in answers.items():
+        deletion = self.blank_deletion(len(answers))
+        for at, answer in enumerate(answers):
             if answer.error:
                 deletion.status[at] = Status.REFIT_FAILED
             elif (np.isinf(answer.coef) & np.isfinite(coef)).any():

@@ -1,14 +1,18 @@
 """The deletion measures that any model in memory gets from its estimates, scores, bread and refits."""
 
-from collections.abc import Sequence
-from typing import Any, ClassVar, Self
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from undue.engine.arrays import Bools, Floats, Ints, lazy
 from undue.engine.deletion.top import exact_at_top
-from undue.engine.estimators.interface import Deletion, Fitted, Status
+from undue.engine.estimators.interface import Deletion, Estimates, Fitted, Status
+from undue.engine.linalg.factors import occupied
+from undue.engine.linalg.runs import members_by_set
 from undue.engine.measures import MEASURES, PER_COEFFICIENT
 from undue.engine.run.threads import in_threads, serial_blas
 from undue.progress import progress
@@ -17,11 +21,26 @@ EXACT_UP_TO = 5000  # rows; above that, a model whose exact deletion is quadrati
 SHARED_MEASURES = ("cooks_d", "cooks_d_onestep", "dfbetas", "dfbeta", "influence_function")
 
 
+@contextmanager
+def working() -> Iterator[None]:
+    """With BLAS on one thread, and no warning of an overflow or 0 / 0, which the engine tests for itself."""
+    with np.errstate(all="ignore"), serial_blas():
+        yield
+
+
+class Shortcut(NamedTuple):
+    """What a method that is quicker than refits finds for each of m sets. See `Deletion`."""
+
+    dfbeta: Floats
+    nuisance: Floats
+    settled: Bools  # the others need a refit
+
+
 class SingleModel(Fitted):
     """A kind of model supplies `estimates`, `used`, `scores`, `bread` and `refit`.
 
     Each measure is the attribute of its name. A kind may add some, list them in `offers`, and override
-    `one_step`, `without` and `without_rows` with something better than a scoring step and refits.
+    `one_step` and `shortcut` with something better than a scoring step and refits.
     """
 
     models = 1
@@ -39,10 +58,36 @@ class SingleModel(Fitted):
         if name != "status" and self.status[0] != Status.OK:
             shape = len(self.used), self.estimates.coef.shape[1]
             return np.full(shape if name in PER_COEFFICIENT else shape[0], np.nan)
-        with np.errstate(all="ignore"), serial_blas():
+        with working():
             values = getattr(self, "row_status" if name == "status" else name)
         values.setflags(write=False)
         return values
+
+    def bare_estimates(self, converged: bool, aliased: Bools, empty: Bools, infinite: Bools) -> Estimates:
+        """Of a likelihood without a dispersion, whose tests refer to the normal. The values are left NaN."""
+        known = ~(aliased | infinite)
+        status = Status.OK if converged else Status.NOT_CONVERGED
+        if not known.any():
+            status = Status.SEPARATED if infinite.any() else Status.NO_PREDICTORS
+        return replace(
+            Estimates.blank(1, len(known), len(self.nuisance_names)),
+            status=np.array([status], np.intp),
+            aliased=aliased[None],
+            empty=empty[None],
+            infinite=infinite[None],
+            dispersion=np.ones(1),
+            n=np.array([np.count_nonzero(self.used)]),
+            rank=np.array([np.count_nonzero(known)]),
+            df=np.full(1, np.inf),
+        )
+
+    def scores_from_influence(self) -> Floats:
+        """For a kind that has its own `_influence`, with any further parameters profiled out."""
+        scores, known = np.zeros((len(self.used), self.estimates.coef.shape[1])), self._estimated
+        if known.size:
+            with working():
+                scores[:, known] = np.nan_to_num(self._influence[:, known]) @ np.linalg.inv(self._bread)
+        return scores
 
     def undetermined(self, full: Self) -> Bools:
         return self.estimates.aliased & ~full.estimates.aliased
@@ -52,9 +97,21 @@ class SingleModel(Fitted):
         return self._influence
 
     def without(self, sets: Ints) -> Deletion:
-        order = np.argsort(sets, kind="stable")
-        ends = np.searchsorted(sets[order], np.arange(-1, sets.max(initial=-1) + 1), "right")
-        return self.by_refits(np.split(order, ends)[1:-1])
+        deletion = self.blank_deletion(int(sets.max(initial=-1)) + 1)
+        present, numbers = occupied(np.where(self.used, sets, -1))
+        deletion.status[present] = self.status[0]
+        if present.size and self.status[0] == Status.OK:
+            with working():
+                found = self.shortcut(numbers, len(present))
+                deletion.dfbeta[present], deletion.nuisance[present] = found.dfbeta, found.nuisance
+                self.fill_distances(deletion)
+            self.fill_by_refits(deletion, sets, present[~found.settled])
+        return deletion
+
+    def shortcut(self, sets: Ints, count: int) -> Shortcut:
+        """Exact deletion without refits. Each set holds a row of the fit, and any other row's set is -1."""
+        blank = self.blank_deletion(count)
+        return Shortcut(blank.dfbeta, blank.nuisance, np.zeros(count, bool))
 
     def without_rows(self, rows: Ints) -> Deletion:
         """Delete each of these rows in turn, exactly."""
@@ -79,16 +136,16 @@ class SingleModel(Fitted):
         deletion.cooks_d[:] = np.where(failed, np.inf, self.distance(deletion.dfbeta))
 
     def fill_by_refits(self, deletion: Deletion, sets: Ints, unsettled: Ints) -> None:
-        """For the sets that a quicker method could not settle. `sets` gives each input row's."""
-        deletion.put(unsettled, self.by_refits([np.flatnonzero(sets == at) for at in unsettled]))
+        """For the sets, in order, that a quicker method could not settle. `sets` gives each input row's."""
+        if unsettled.size:
+            members, runs = members_by_set(np.where(np.isin(sets, unsettled), sets, -1))
+            deletion.put(unsettled, self.by_refits(np.split(members, runs.starts[1:])))
 
     def by_refits(self, sets: Sequence[Ints]) -> Deletion:
         """Delete each set of row positions by a refit."""
-        full = self.estimates
-        deletion = self.blank_deletion(len(sets))
-        wanted = [at for at, rows in enumerate(sets) if self.used[rows].any()]
-        with progress("Exact deletion", len(wanted)) as advance:
-            for at, refit in zip(wanted, in_threads(lambda at: self.refit(sets[at]), wanted), strict=True):
+        full, deletion = self.estimates, self.blank_deletion(len(sets))
+        with progress("Exact deletion", len(sets)) as advance:
+            for at, refit in enumerate(in_threads(self.refit, sets)):
                 rest = refit.estimates
                 finite = rest.fitted[0] and not (rest.infinite & ~full.infinite).any()
                 deletion.status[at] = Status.OK if finite else Status.NO_REFIT
@@ -126,6 +183,7 @@ class SingleModel(Fitted):
 
     @lazy
     def _influence(self) -> Floats:
+        """The derivative of the coefficients in each row's log weight, (n, p)."""
         influence = np.full((len(self.used), self.estimates.coef.shape[1]), np.nan)
         influence[:, self._estimated] = self.scores()[:, self._estimated] @ self._bread
         influence[~self.used] = np.nan

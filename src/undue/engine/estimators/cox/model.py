@@ -9,10 +9,10 @@ from undue.engine.arrays import TINY, Bools, Floats, Ints, lazy, placed, spans, 
 from undue.engine.deletion.units import find_roots
 from undue.engine.estimators.capabilities import HasSmallerFits
 from undue.engine.estimators.cox.solve import Spells, solve
-from undue.engine.estimators.interface import Deletion, Estimates, Status
-from undue.engine.estimators.single import SHARED_MEASURES, SingleModel
+from undue.engine.estimators.interface import Estimates
+from undue.engine.estimators.single import SHARED_MEASURES, Shortcut, SingleModel, working
 from undue.engine.linalg.least_squares import involved
-from undue.engine.run.threads import in_threads, serial_blas
+from undue.engine.run.threads import in_threads
 from undue.progress import progress
 
 CELLS = 120_000  # deletions times rows in one pass, to stay in cache
@@ -27,7 +27,7 @@ class Cox(SingleModel, HasSmallerFits):
         super().__init__(len(spells.event), method, quadratic=True)
         self.title = "Cox proportional hazards" + ("" if spells.efron else ", Breslow's ties")
         self._spells, self._rows = spells, rows
-        with np.errstate(all="ignore"), serial_blas():
+        with working():
             self._solution = solve(spells, start)
         self._positions, self._at = self._solution.spells.positions, self._solution.at_fit
         absent = self._solution.aliased | self._solution.infinite
@@ -35,28 +35,14 @@ class Cox(SingleModel, HasSmallerFits):
 
     @lazy
     def estimates(self) -> Estimates:
-        solution = self._solution
-        finite: Bools = ~(solution.aliased | solution.infinite)
-        status = Status.OK if solution.converged else Status.NOT_CONVERGED
-        if not finite.any():
-            status = Status.SEPARATED if solution.infinite.any() else Status.NO_PREDICTORS
-        known = np.where(finite, 1.0 if status == Status.OK else np.nan, np.nan)
+        solution, empty = self._solution, np.asarray(~self._spells.x.any(axis=1))
+        found = self.bare_estimates(solution.converged, solution.aliased, empty, solution.infinite)
+        if found.fitted[0]:
+            found.coef[0] = self._basis @ self._at.coef
+            found.std_error[0] = np.linalg.norm(self._basis, axis=1)
         with np.errstate(all="ignore"):
-            deviance = -2 * self._at.value
-        return replace(
-            Estimates.blank(1, len(finite), 0),
-            status=np.array([status]),
-            coef=(known * (self._basis @ self._at.coef))[None],
-            std_error=(known * np.linalg.norm(self._basis, axis=1))[None],
-            aliased=solution.aliased[None],
-            empty=np.array([~self._spells.x.any(axis=1)]),
-            infinite=solution.infinite[None],
-            dispersion=np.ones(1),
-            n=np.array([len(self._positions)]),
-            rank=np.array([finite.sum()]),
-            df=np.full(1, np.inf),
-            deviance=np.array([deviance]),
-        )
+            found.deviance[0] = -2 * self._at.value
+        return found
 
     def statistics(self) -> dict[str, Floats]:
         return {"events": np.array([self._spells.event.sum()])}
@@ -79,10 +65,7 @@ class Cox(SingleModel, HasSmallerFits):
         return self._by_row(self._basis @ self._whitened_influence)
 
     def scores(self) -> Floats:
-        scores = np.zeros(self._influence.shape)
-        influence = np.nan_to_num(self._influence[:, self._estimated])
-        scores[:, self._estimated] = influence @ np.linalg.inv(self._bread)
-        return scores
+        return self.scores_from_influence()
 
     def refit(self, without: Ints) -> Self:
         kept = np.flatnonzero(np.isin(self._spells.positions, without, invert=True))
@@ -111,33 +94,25 @@ class Cox(SingleModel, HasSmallerFits):
         leverage = np.einsum("pn,pn->n", np.linalg.pinv(x @ x.T, hermitian=True) @ x, x)
         return (leverage > 0.25) & (leverage + 1 / sizes[strata] > 1 - 1e-9)
 
-    def without(self, sets: Ints) -> Deletion:
+    def shortcut(self, sets: Ints, count: int) -> Shortcut:
         """From the sum of its rows' one steps, each set iterates on the score of the rows that remain."""
-        count, own = int(sets.max(initial=-1)) + 1, sets[self._positions]
-        with np.errstate(all="ignore"):
-            leverage = sum(column**2 for column in self._at.exposure_score) / (self._at.expected + TINY)
-        leverage = np.where(self._alone, 1, leverage)
-        size, weight, *steps = (
-            tally(own, values, count) for values in (None, leverage, *self._whitened_influence)
-        )
-        shift, settled = -np.column_stack(steps).astype(np.float64), size == 0
+        own = sets[self._positions]
+        leverage = sum(column**2 for column in self._at.exposure_score) / (self._at.expected + TINY)
+        light = np.flatnonzero(tally(own, np.where(self._alone, 1, leverage), count) < HEAVY)
+        shift = -np.column_stack([tally(own, steps, count) for steps in self._whitened_influence])
+        settled = np.zeros(count, bool)
 
         def remaining(which: Ints, shift: Floats) -> Floats:
             weights = self._at.weights * (own != which[:, None])
             return replace(self._at, weights=weights, coef=self._at.coef + shift).score()
 
-        light = np.flatnonzero((size > 0) & (weight < HEAVY))
         parts = [light[span] for span in spans(len(light), CELLS // len(own))]
-        with progress("Exact deletion", len(light)) as advance, np.errstate(all="ignore"):
+        with progress("Exact deletion", len(light)) as advance:
             roots = in_threads(lambda part: find_roots(remaining, part, shift[part], share=2), parts)
             for part, found in zip(parts, roots, strict=True):
                 shift[part], settled[part] = found
                 advance(len(part))
-        deletion = self.blank_deletion(count)
-        deletion.dfbeta[size > 0], deletion.status[size > 0] = -shift[size > 0] @ self._basis.T, Status.OK
-        self.fill_distances(deletion)
-        self.fill_by_refits(deletion, sets, np.flatnonzero(~settled))
-        return deletion
+        return Shortcut(-shift @ self._basis.T, np.empty((count, 0)), settled)
 
     def _by_row(self, values: Floats) -> Floats:
         """From the order of the risk sets to that of the input, with the rows on the first axis."""
@@ -154,12 +129,16 @@ class Cox(SingleModel, HasSmallerFits):
         return self._by_row(self._at.expected / self._at.weights)
 
     @lazy
+    def _events(self) -> Floats:
+        return self._by_row(self._at.sets.event.astype(np.float64))
+
+    @lazy
     def martingale_resid(self) -> Floats:
-        return self._by_row(self._at.sets.event.astype(np.float64)) - self.fitted
+        return self._events - self.fitted
 
     @lazy
     def deviance_resid(self) -> Floats:
         """Therneau, Grambsch and Fleming (1990, Biometrika 77)."""
-        residual, event = self.martingale_resid, self._by_row(self._at.sets.event.astype(np.float64))
-        square = -2 * (residual + np.log(np.where(event == 1, self.fitted, 1)))
+        residual = self.martingale_resid
+        square = -2 * (residual + np.log(np.where(self._events == 1, self.fitted, 1)))
         return np.sign(residual) * np.sqrt(np.maximum(square, 0))

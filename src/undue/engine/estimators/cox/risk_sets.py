@@ -8,6 +8,7 @@ Every array has the rows on its last axis, and may have leading axes for columns
 import numpy as np
 
 from undue.engine.arrays import Bools, Floats, Ints
+from undue.engine.linalg.runs import Runs
 from undue.engine.run.batches import by_size
 
 
@@ -20,11 +21,10 @@ class RiskSets:
         key, strata, self.event, self.efron = key[self.order], strata[self.order], event[self.order], efron
         self._tables = [rows for _, rows in by_size(strata, len(key))] if strata.any() else None
 
-        # The events that share their time with another, and where each such tie starts among them.
+        # The events that share their time with another, and the run of each such tie among them.
         shared = (key[1:] == key[:-1]) & self.event[1:] & self.event[:-1]
         self._tied = np.flatnonzero(np.r_[shared, False] | np.r_[False, shared])
-        opens = np.diff(key[self._tied], prepend=-1) != 0
-        self._starts, self._tie = np.flatnonzero(opens), np.cumsum(opens) - 1
+        self._ties = Runs.of_equal(key[self._tied])
 
         self._by_entry = None
         if entry is not None:
@@ -46,14 +46,14 @@ class RiskSets:
             return counted, np.zeros_like(own)
         count, earlier = np.maximum(self._tie_sums(present), 1), np.cumsum(present, axis=-1) - present
         counted[..., self._tied] = present * self._tie_sums(own) / count
-        return counted, present * (earlier - earlier[..., self._starts][..., self._tie]) / count
+        return counted, present * (earlier - self._tie_firsts(earlier)) / count
 
     def sums(self, values: Floats, left: Floats) -> Floats:
         """At each event, the sum of `values` over the rows at risk."""
         total = self._cumulate(values, 1)
         if self._tied.size:
             own = values[..., self._tied]
-            before = (total[..., self._tied] - own)[..., self._starts][..., self._tie]
+            before = self._tie_firsts(total[..., self._tied] - own)
             total[..., self._tied] = before + (1 - left) * self._tie_sums(own)
         if self._by_entry is not None:
             total -= _at(self._cumulate(values[..., self._by_entry], 1), self._last_absent)
@@ -65,7 +65,7 @@ class RiskSets:
         before_entry = None if self._by_entry is None else _at(total, self._first_earlier)
         if self._tied.size:
             own = increments[..., self._tied]
-            whole = total[..., self._tied[self._starts]][..., self._tie]
+            whole = self._ties.repeat(total[..., self._tied[self._ties.starts]])
             total[..., self._tied] = whole - self._tie_sums(left * own)
         return total if before_entry is None else total - before_entry
 
@@ -74,11 +74,14 @@ class RiskSets:
         if self._tied.size:
             values = values.copy()
             own = values[..., self._tied]
-            values[..., self._tied] = self._tie_sums(own) / self._tie_sums(np.ones(len(self._tied)))
+            values[..., self._tied] = self._ties.repeat(self._ties.sum(own) / self._ties.lengths)
         return values
 
     def _tie_sums(self, values: Floats) -> Floats:
-        return np.add.reduceat(values, self._starts, axis=-1)[..., self._tie]
+        return self._ties.repeat(self._ties.sum(values))
+
+    def _tie_firsts(self, values: Floats) -> Floats:
+        return self._ties.repeat(values[..., self._ties.starts])
 
     def _cumulate(self, values: Floats, direction: int) -> Floats:
         """Within each stratum, forwards (1) or backwards (-1)."""

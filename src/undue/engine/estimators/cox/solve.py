@@ -11,6 +11,7 @@ from undue.engine.arrays import Bools, Floats, Ints
 from undue.engine.estimators.cox.likelihood import PartialLikelihood
 from undue.engine.estimators.cox.risk_sets import RiskSets
 from undue.engine.linalg.least_squares import gram_schmidt, involved
+from undue.engine.linalg.runs import Runs
 from undue.engine.solve.halving import halve_step
 
 MOST_STEPS = 200
@@ -59,11 +60,9 @@ def solve(spells: Spells, start: Floats | None = None) -> Solution:
     """An infinite coefficient ranks some rows below every event. In the limit, those are strata apart."""
     spells, sets = spells.sorted()
     centred = spells.x - _stratum_medians(spells.x, spells.strata)
-    offset = (
-        None
-        if spells.offset is None
-        else spells.offset - _stratum_medians(spells.offset[None], spells.strata)[0]
-    )
+    offset = spells.offset
+    if offset is not None:
+        offset = offset - _stratum_medians(offset[None], spells.strata)[0]
     at = PartialLikelihood(
         sets=sets, x=centred, offset=offset, weights=spells.weights, coef=np.zeros(len(centred))
     )
@@ -99,11 +98,9 @@ def solve(spells: Spells, start: Floats | None = None) -> Solution:
 
 def _stratum_medians(x: Floats, strata: Ints) -> Floats:
     """A middling value of each column in each row's stratum. Centring changes nothing, and saves digits."""
-    starts = np.flatnonzero(np.diff(strata, prepend=-1))
-    sizes = np.diff(starts, append=len(strata))
-    probes = starts[:, None] + (np.arange(9) * sizes[:, None]) // 9
-    medians = np.median(x[:, probes], axis=2)
-    return medians if len(starts) == 1 else medians.repeat(sizes, axis=1)
+    runs = Runs.of_equal(strata)
+    probes = runs.starts[:, None] + (np.arange(9) * runs.lengths[:, None]) // 9
+    return runs.spread(np.median(x[:, probes], axis=2))
 
 
 def _newton(at: PartialLikelihood, spells: Spells) -> tuple[PartialLikelihood, bool, Ints | None]:
@@ -111,7 +108,7 @@ def _newton(at: PartialLikelihood, spells: Spells) -> tuple[PartialLikelihood, b
     longest = LONGEST_STEP
     for _ in range(MOST_STEPS):
         score = at.score()
-        step = np.linalg.lstsq(at.information(), score, rcond=1e-15)[0]
+        step = np.asarray(np.linalg.lstsq(at.information(), score, rcond=1e-15)[0], np.float64)
         moves = step @ at.x
         reach, gain = np.abs(moves).max(initial=0), step @ score / spells.weights.mean()
         if reach < CONVERGED or (abs(gain) < 1e-22 and reach < 1e-3):

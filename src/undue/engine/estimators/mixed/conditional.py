@@ -7,8 +7,8 @@ import numpy as np
 from undue.engine.arrays import Floats
 from undue.engine.estimators.mixed.layouts import Factorisation
 from undue.engine.estimators.mixed.likelihood import Sorted
-from undue.engine.estimators.mixed.runs import Runs, dot, product
 from undue.engine.likelihood.families import Family
+from undue.engine.linalg.runs import Runs, dot, product
 
 MOST_STEPS = 200
 FULL_STEP = 0.5  # in eta; a longer one is damped

@@ -17,7 +17,7 @@ from undue.engine.estimators.mixed.gaussian import GaussianLikelihood
 from undue.engine.estimators.mixed.layouts import Nested
 from undue.engine.estimators.mixed.likelihood import BATCH, Cuts, in_batches
 from undue.engine.estimators.mixed.peaks import DISTINCT, FAR, SEARCHED_UP_TO, candidates
-from undue.engine.estimators.mixed.runs import Runs
+from undue.engine.linalg.runs import Runs, members_by_set
 from undue.engine.run.batches import batch_mapper
 from undue.engine.run.threads import in_threads
 from undue.engine.solve.quasi_newton import snapped, zero_axes
@@ -40,12 +40,11 @@ class Removals:
 
     def __init__(self, fit: Fit, sets: Ints) -> None:
         """`sets` has each sorted row's, or -1. Each number up to the largest occurs."""
-        self.fit, self.likelihood, rows = fit, fit.likelihood, np.flatnonzero(sets >= 0)
-        rows = rows[np.argsort(sets[rows], kind="stable")]
-        units = self.likelihood.data.unit_of_row[rows]
-        opens_set = np.diff(sets[rows], prepend=-1) > 0
-        runs = Runs.opened_by(opens_set | (np.diff(units, prepend=-1) != 0))
-        self.cuts, self.sets = Cuts(units[runs.starts], rows, runs), Runs.opened_by(opens_set[runs.starts])
+        self.fit, self.likelihood = fit, fit.likelihood
+        rows, data = members_by_set(sets)[0], fit.likelihood.data
+        units = data.unit_of_row[rows]
+        runs = Runs.of_equal(sets[rows] * data.units.count + units)  # of one set's rows in one unit
+        self.cuts, self.sets = Cuts(units[runs.starts], rows, runs), Runs.of_equal(sets[rows[runs.starts]])
         self.costs = self.sets.sum(self.likelihood.costs[self.cuts.units] + runs.lengths)
 
     def total(self, parameters: Floats) -> Floats:
@@ -81,18 +80,17 @@ class _Gradients(NamedTuple):
 
 
 def delete_quickly(fit: Fit, sets: Ints, count: int) -> Solved:
-    """`sets` has the set of each input row, or -1."""
+    """`sets` has the set of each input row, or -1. Each of `count` holds a row of the fit."""
     width = fit.nuisance(fit.parameters[None], fit.sums).shape[1]
     found = Solved(
         np.full((count, len(fit.columns)), np.nan), np.full((count, width), np.nan), np.zeros(count, bool)
     )
     sets, likelihood = sets[fit.order], fit.likelihood
-    if not (isinstance(likelihood.data.layout, Nested) and fit.identified and (sets >= 0).any()):
+    if not (isinstance(likelihood.data.layout, Nested) and fit.identified):
         return found
-    present = np.unique(sets[sets >= 0])
-    every = Removals(fit, _numbered(sets, present))
+    every = Removals(fit, sets)
     touched = every.sets.sum(likelihood.costs[every.cuts.units])
-    light = present[touched < MOST_TOUCHED * likelihood.costs.sum()]
+    light = np.flatnonzero(touched < MOST_TOUCHED * likelihood.costs.sum())
     mapper, most = batch_mapper.get(), max(MOST_SUMS // fit.sums.size, 500)
     if mapper is not in_threads:
         most = min(most, max(len(light) // SHARES, 4 * PROBES))
@@ -128,9 +126,8 @@ def _solve(fit: Fit, sets: Ints, chosen: Ints) -> Solved:
     if len(fit.order) <= SEARCHED_UP_TO:
         settled &= _squared_shifts(fit, parameters) < FAR**2
     if fit.screened:
-        settled &= ~_beaten(
-            removals, likelihood.profile(sums).value + DISTINCT, candidates(likelihood.covariance)
-        )
+        heights = likelihood.profile(sums).value
+        settled &= ~_beaten(removals, heights + DISTINCT, candidates(likelihood.covariance))
     if len(fit.rivals):
         settled &= ~_beaten(removals, removals.values(fit.parameters) - MARGIN, np.array(fit.rivals))
     settled[settled] = _peaks(removals, np.flatnonzero(settled), parameters[settled])
@@ -155,10 +152,9 @@ def _well_determined(likelihood: GaussianLikelihood, sums: Floats, full: Floats)
     """Subtraction loses its digits where a set has nearly all of a column, or of the residual."""
     left, whole = likelihood.matrices(sums)[:, 0], likelihood.matrices(full)[0, 0]
     scale = np.sqrt(whole.diagonal())
-    shares = np.linalg.slogdet(left / scale / scale[:, None])
-    return (shares.sign > 0) & (
-        shares.logabsdet > np.linalg.slogdet(whole / scale / scale[:, None])[1] + np.log(100 * SINGULAR)
-    )
+    sign, log_left = np.linalg.slogdet(left / np.outer(scale, scale))
+    log_whole = np.linalg.slogdet(whole / np.outer(scale, scale)).logabsdet
+    return (sign > 0) & (log_left > log_whole + np.log(100 * SINGULAR))
 
 
 def _keep_enough_levels(fit: Fit, removals: Removals) -> Bools:
@@ -197,9 +193,8 @@ def _peaks(removals: Removals, deletions: Ints, parameters: Floats) -> Bools:
         curvature = root @ np.nan_to_num(np.stack(slopes, axis=2) / -NUDGE) @ root.T
         return np.linalg.eigvalsh(curvature + curvature.mT)[:, 0] / 2
 
-    order = np.argsort(
-        curvature_left(deletions, fit.parameters[None]) - np.sqrt(_squared_shifts(fit, parameters))
-    )
+    at_full_fit = curvature_left(deletions, fit.parameters[None])
+    order = np.argsort(at_full_fit - np.sqrt(_squared_shifts(fit, parameters)))
     for span in spans(len(order), 2 * PROBES):
         left = curvature_left(deletions[order[span]], parameters[order[span]])
         peaks[order[span]] = left > 0

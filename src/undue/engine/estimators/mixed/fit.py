@@ -51,9 +51,8 @@ class Fit:
         family = family_of(rows.family.limit) if rows.family.limit else rows.family
         plain = GLM.of(replace(rows, family=family, fixed=()), exact=False)
         self.infinite, self.aliased = plain.estimates.infinite[0], plain.estimates.aliased[0]
-        self.status = (
-            Status.EXACT_FIT if plain.estimates.exact_fit[0] and family.linear else Status(plain.status[0])
-        )
+        exact_fit = plain.estimates.exact_fit[0] and family.linear
+        self.status = Status.EXACT_FIT if exact_fit else Status(plain.status[0])
         self.used = plain.used if self.infinite.any() else rows.prior() > 0
         if self.status == Status.OK and any(self._too_few(factor) for factor in problem.covariance.factors):
             self.status = Status.TOO_FEW_ROWS
@@ -101,9 +100,8 @@ class Fit:
     def _likelihood(self, root: Floats) -> tuple[Ints, Likelihood]:
         """With the position of each of its rows in the input."""
         rows, covariance, used = self.problem.rows, self.problem.covariance, np.flatnonzero(self.used)
-        order, cells, layout = arrange(
-            [factor.codes[used] for factor in covariance.factors], covariance.widths
-        )
+        codes = [factor.codes[used] for factor in covariance.factors]
+        order, cells, layout = arrange(codes, covariance.widths)
         order = used[order]
         x = rows.x[order].T[self.columns]
         whitened = root.T @ x
@@ -120,7 +118,7 @@ class Fit:
         )
         if rows.family.linear:
             return order, GaussianLikelihood(data, covariance, self.problem.reml)
-        fixed = rows.family.working(np.array([rows.fixed]))[0] if rows.fixed else np.zeros(0)
+        fixed = rows.family.first_nuisance(rows.fixed) if rows.fixed else np.zeros(0)
         return order, LaplaceLikelihood(data, covariance, rows.family, fixed)
 
     def _starts_near(self, near: "Fit") -> tuple[Floats, Floats]:

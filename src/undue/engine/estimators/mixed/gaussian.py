@@ -15,7 +15,7 @@ from undue.engine.arrays import Floats, Ints
 from undue.engine.estimators.mixed.covariance import Covariance
 from undue.engine.estimators.mixed.layouts import Crossed, Nested
 from undue.engine.estimators.mixed.likelihood import Cuts, Likelihood, Profile, Sorted
-from undue.engine.estimators.mixed.runs import Runs, product
+from undue.engine.linalg.runs import Runs, product
 
 
 class GaussianLikelihood(Likelihood):
@@ -31,7 +31,7 @@ class GaussianLikelihood(Likelihood):
         self.overall = self.by_unit.sum(axis=-1, keepdims=True)
 
     def _total(self, parameters: Floats) -> Floats:
-        layout, everything = self.data.layout, Runs(np.array([self.data.cells.count]))
+        layout, everything = self.data.layout, self.data.all_cells
         products = self.zz, self.zxy, self.overall, np.array([len(self.data.y)])
         return self._sums(layout, everything, parameters.T[..., None], *products)[..., 0].T
 
@@ -43,7 +43,7 @@ class GaussianLikelihood(Likelihood):
             z, xy = self.z.take(cuts.rows, axis=-1), self.xy.take(cuts.rows, axis=-1)
             moved = layout.units.starts - data.layout.units.starts[units]
             places = data.cell_of_row[cuts.rows] + cuts.runs.repeat(moved)
-            alike = Runs.opened_by(np.diff(places, prepend=-1) > 0)
+            alike = Runs.of_equal(places)
             zz[..., places[alike.starts]] -= alike.products(z, z)
             zxy[..., places[alike.starts]] -= alike.products(z, xy)
             plain, n = plain - cuts.runs.products(xy, xy), n - cuts.runs.lengths

@@ -16,10 +16,10 @@ from undue.engine.arrays import Floats, Ints, lazy
 from undue.engine.estimators.mixed.conditional import Conditional
 from undue.engine.estimators.mixed.covariance import Covariance
 from undue.engine.estimators.mixed.likelihood import Cuts, Likelihood, Profile, Sorted
-from undue.engine.estimators.mixed.runs import Runs, dot
 from undue.engine.likelihood.derivatives import Point
 from undue.engine.likelihood.families import Family
 from undue.engine.likelihood.nuisance import Summary
+from undue.engine.linalg.runs import Runs, dot
 from undue.engine.run.threads import in_threads
 
 SPACING = 1e-4  # of the central differences that give the working weights' derivatives
@@ -38,7 +38,7 @@ class LaplaceLikelihood(Likelihood):
         self.family, self.fixed, self.costs = family, fixed, data.units.lengths
         self.t, self.free = len(self.start), len(family.nuisance) - len(fixed)
         self.start = np.concatenate([self.start / 2, np.full(self.free, 0.5), np.zeros(len(data.x))])
-        self.folds += [np.array([self.t])] * self.free
+        self.folds += [np.array([self.t + j]) for j in range(self.free)]
         self.guess = np.zeros(data.layout.first.shape)  # the modes at nearby parameters
 
     def split(self, parameters: Floats) -> Parameters:
@@ -46,15 +46,13 @@ class LaplaceLikelihood(Likelihood):
         return Parameters(*np.split(parameters, [self.t, self.t + self.free]))
 
     def nuisance(self, parameters: Floats) -> Floats:
-        """On the family's working scale: (q, ...) -> (nuisances, ...)."""
         if self.free:
             return self.split(parameters).nuisance_root ** 2
         return np.multiply.outer(self.fixed, np.ones(parameters.shape[1:]))
 
     def at(self, parameters: Floats) -> Conditional:
         """All rows, at each of m parameter vectors."""
-        everything = Runs(np.array([self.data.cells.count]))
-        return self._conditional(self.data, everything, parameters.T[..., None], self.guess)
+        return self._conditional(self.data, self.data.all_cells, parameters.T[..., None], self.guess)
 
     def _conditional(self, data: Sorted, owners: Runs, parameters: Floats, guess: Floats) -> Conditional:
         theta, _, beta = self.split(parameters)
@@ -83,7 +81,7 @@ class LaplaceLikelihood(Likelihood):
 
         def job(block: tuple[Sorted, slice]) -> Floats:
             (data, cells), at = block, parameters.T[..., None]
-            rows = self._conditional(data, Runs(np.array([data.cells.count])), at, self.guess[:, cells])
+            rows = self._conditional(data, data.all_cells, at, self.guess[:, cells])
             if modes is not None:
                 modes[:, cells] = rows.u[:, 0]
             return self._sums(rows, at)[..., 0].T
@@ -108,9 +106,8 @@ class LaplaceLikelihood(Likelihood):
         sums = super().removed(cuts, parameters)
         if self.free:
             y, weights = (values[None, None, cuts.rows] for values in (self.data.y, self.data.weights))
-            by_row = self._from_summary(
-                self.family.summarise_sets(y, weights), cuts.runs.repeat(parameters.T)[None]
-            )
+            summary = self.family.summarise_sets(y, weights)
+            by_row = self._from_summary(summary, cuts.runs.repeat(parameters.T)[None])
             sums += cuts.runs.sum(by_row[0]).T
         return sums
 

@@ -10,7 +10,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from undue.engine.arrays import Bools, Floats, Ints
-from undue.engine.estimators.mixed.runs import Runs
+from undue.engine.linalg.runs import Runs
 
 SPARSE_FROM = 200_000  # entries of the block that links crossed factors
 SPARSE_BELOW = 0.05  # of them filled
@@ -84,7 +84,7 @@ class Crossed:
     def __init__(self, levels: Ints, width: int) -> None:
         """`levels` (r, cells) is each effect's level. The first `width` effects are the first factor's."""
         counts = levels.max(axis=1) + 1
-        self.width, self.units = width, Runs(np.array([levels.shape[1]]))
+        self.width, self.units = width, Runs.single(levels.shape[1])
         self.levels = Runs(np.bincount(levels[0]))
         self.shape = self.levels.count * width, int(counts[width:].sum())
         self.inner = levels[:width] * width + np.arange(width)[:, None]

@@ -11,7 +11,7 @@ import numpy as np
 from undue.engine.arrays import Floats, Ints, lazy, spans
 from undue.engine.estimators.mixed.covariance import Covariance
 from undue.engine.estimators.mixed.layouts import Crossed, Nested
-from undue.engine.estimators.mixed.runs import Runs
+from undue.engine.linalg.runs import Runs
 from undue.engine.run.threads import in_threads
 
 BATCH = 40_000  # cells or rows, over all parameter vectors, that are worked on at once
@@ -33,6 +33,11 @@ class Sorted:
     def units(self) -> Runs:
         """The rows of each."""
         return Runs(self.layout.units.sum(self.cells.lengths))
+
+    @lazy
+    def all_cells(self) -> Runs:
+        """As one run, for parameters that every cell shares."""
+        return Runs.single(self.cells.count)
 
     @lazy
     def cell_of_row(self) -> Ints:
@@ -104,6 +109,10 @@ class Likelihood(ABC):
 
     def objective(self, parameters: Floats) -> tuple[Floats, Floats]:
         return self.profile(self.total(parameters))[:2]
+
+    def nuisance(self, parameters: Floats) -> Floats:
+        """The family's, on their working scale: (q, ...) -> (nuisances, ...)."""
+        return parameters[:0]
 
     @abstractmethod
     def _total(self, parameters: Floats) -> Floats: ...

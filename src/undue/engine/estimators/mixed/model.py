@@ -1,9 +1,9 @@
 """A mixed model behind the `Fitted` interface, with measures in the order of the input rows."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from hashlib import blake2b
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
@@ -18,10 +18,8 @@ from undue.engine.estimators.mixed.deletion import delete_quickly
 from undue.engine.estimators.mixed.fit import Fit, Problem
 from undue.engine.estimators.mixed.layouts import Nested
 from undue.engine.estimators.mixed.rows import ConditionalRows
-from undue.engine.estimators.mixed.runs import Runs
-from undue.engine.estimators.single import SHARED_MEASURES, SingleModel
+from undue.engine.estimators.single import SHARED_MEASURES, Shortcut, SingleModel, working
 from undue.engine.run.batches import run_batches
-from undue.engine.run.threads import serial_blas
 from undue.engine.solve.quasi_newton import zero_axes
 from undue.errors import listing
 from undue.notes import warning
@@ -34,28 +32,23 @@ RIDGE = (
 )
 
 
-@contextmanager
-def _working() -> Iterator[None]:
-    with np.errstate(all="ignore"), serial_blas():
-        yield
-
-
 class MixedModel(SingleModel, LinearPredictor, HasPredictive, HasRandomEffects):
     """A model that cannot be fitted raises nothing: see `status`."""
 
     offers = (*SHARED_MEASURES, "fitted", "hat", "std_resid", "student_resid")
 
     def __init__(self, problem: Problem, method: str | None, near: Fit | None = None) -> None:
-        with _working():
+        with working():
             self.fit = Fit(problem, near)
         self.rows, family, self._deletions = problem.rows, problem.rows.family, dict[bytes, Deletion]()
         self.family = family
         super().__init__(len(self.rows), method, self.fit.status == Status.OK and self._quadratic())
-        self.components = [*problem.covariance.components, *[Component("Residual", "")] * family.linear]
-        self.nuisance_names = [it.name for it in self.components] + [it.name for it in family.nuisance]
+        self.components = problem.covariance.components
         self.title = f"{family.title}, mixed model by the Laplace approximation"
         if family.linear:
             self.title = f"Linear mixed model by {'REML' if problem.reml else 'maximum likelihood'}"
+            self.components = [*self.components, Component("Residual", "")]
+        self.nuisance_names = [it.name for it in self.components] + [it.name for it in family.nuisance]
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_conditional"}
@@ -82,7 +75,7 @@ class MixedModel(SingleModel, LinearPredictor, HasPredictive, HasRandomEffects):
         found.aliased[:], found.infinite[:] = fit.aliased, fit.infinite
         if fit.status != Status.OK:
             return found
-        with _working():
+        with working():
             found.coef[:], found.nuisance[:] = fit.coef, fit.nuisance(fit.parameters[None], fit.sums)
             found.dispersion[:] = fit.likelihood.profile(fit.sums).dispersion
             found.std_error[:] = np.sqrt(self.bread()[0].diagonal() * found.dispersion)
@@ -95,7 +88,7 @@ class MixedModel(SingleModel, LinearPredictor, HasPredictive, HasRandomEffects):
     def notes(self, model: int) -> Sequence[str]:
         if self.fit.status != Status.OK:
             return ()
-        with _working():
+        with working():
             return list(self._notes())
 
     def _notes(self) -> Iterator[str]:
@@ -113,32 +106,33 @@ class MixedModel(SingleModel, LinearPredictor, HasPredictive, HasRandomEffects):
             yield warning(RIDGE)
 
     def random_effects(self) -> dict[str, RandomEffects]:
-        with _working():
+        with working():
             return self._conditional.random_effects(float(self.estimates.dispersion[0]))
 
     def bread(self) -> Floats:
-        return self._reported("bread")
+        return self._reported(lambda: self.fit.bread)
 
     def observed(self) -> tuple[Floats, Scores]:
-        return self._reported("joint_bread"), self.factored_scores()
+        return self._reported(lambda: self.fit.joint_bread), self.factored_scores()
 
-    def _reported(self, name: str) -> Floats:
-        fit, bread = self.fit, np.full((1, *self.rows.x.shape[1:] * 2), np.nan)
-        if fit.status == Status.OK:
-            with _working():
-                bread[0] = fit.reported(fit.reported(getattr(fit, name)).T)
-        return bread
+    def _reported(self, bread: Callable[[], Floats]) -> Floats:
+        """From the working coefficients' bread, which only a model with a fit has."""
+        fit, p = self.fit, self.rows.x.shape[1]
+        if fit.status != Status.OK:
+            return np.full((1, p, p), np.nan)
+        with working():
+            return fit.reported(fit.reported(bread()).T)[None]
 
     def trace(self) -> Floats:
         return np.nansum(self.measure("hat"), keepdims=True)
 
     def scores(self) -> Floats:
         """With the random effects profiled out. Rows are not independent, so these make no sandwich."""
-        scores, known = np.zeros(self.rows.x.shape), self._estimated
-        with _working():
-            influence = self.fit.reported(self._conditional.influence)[:, known]
-        scores[np.ix_(self.fit.order, known)] = np.linalg.solve(self._bread, influence.T).T
-        return scores
+        return self.scores_from_influence()
+
+    @lazy
+    def _influence(self) -> Floats:
+        return self._by_row(self.fit.reported(self._conditional.influence))
 
     def one_step(self) -> Floats:
         return self._one_step
@@ -165,7 +159,7 @@ class MixedModel(SingleModel, LinearPredictor, HasPredictive, HasRandomEffects):
         numbers, standard = np.argsort(np.argsort(first)), np.full(len(sets), -1)
         standard[members] = numbers[inverse]
         if (found := self._deletions.get(key := blake2b(standard.data).digest())) is None:
-            found = self._delete(standard, len(present))
+            found = super().without(standard)
             if len(self._deletions) < KEPT and 1 < len(present) < len(members):
                 self._deletions[key] = found
         deletion = self.blank_deletion(count)
@@ -173,38 +167,30 @@ class MixedModel(SingleModel, LinearPredictor, HasPredictive, HasRandomEffects):
             whole[present] = getattr(found, name)[numbers]
         return deletion
 
-    def _delete(self, sets: Ints, count: int) -> Deletion:
-        fit, deletion = self.fit, self.blank_deletion(count)
-        if fit.status != Status.OK:
-            deletion.status[:] = fit.status
-            return deletion
-        with _working():
-            beta, deletion.nuisance[:], settled = delete_quickly(fit, sets, count)
-            deletion.dfbeta[:] = fit.reported(fit.beta(fit.parameters[None], fit.sums) - beta)
-            deletion.status[:], members = Status.OK, np.flatnonzero(np.append(~settled, False)[sets])
-            if members.size:
-                members, left = members[np.argsort(sets[members], kind="stable")], np.flatnonzero(~settled)
-                each = np.split(members, Runs(np.bincount(sets[members])[left]).starts[1:])
-                batches = [each[span] for span in spans(len(each), max(len(each) // 200, 1))]
-                refits = run_batches(partial(_refits, fit), batches, "Exact deletion, by refits")
-                for at, refit in zip(left, (refit for batch in refits for refit in batch), strict=True):
-                    deletion.dfbeta[at], deletion.nuisance[at] = refit or (np.nan, np.nan)
-                    deletion.status[at] = Status.OK if refit else Status.NO_REFIT
+    def shortcut(self, sets: Ints, count: int) -> Shortcut:
+        fit = self.fit
+        beta, nuisance, settled = delete_quickly(fit, sets, count)
+        return Shortcut(fit.reported(fit.beta(fit.parameters[None], fit.sums) - beta), nuisance, settled)
+
+    def by_refits(self, sets: Sequence[Ints]) -> Deletion:
+        """In batches that a cluster can take, and with no more of each refit than its estimates."""
+        deletion = self.blank_deletion(len(sets))
+        batches = [sets[span] for span in spans(len(sets), len(sets) // 200)]
+        with working():
+            refits = run_batches(partial(_refits, self.fit), batches, "Exact deletion, by refits")
+            for at, refit in enumerate(chain.from_iterable(refits)):
+                deletion.dfbeta[at], deletion.nuisance[at] = refit or (np.nan, np.nan)
+                deletion.status[at] = Status.OK if refit else Status.NO_REFIT
             self.fill_distances(deletion)
         return deletion
 
-    def without_rows(self, rows: Ints) -> Deletion:
-        deletion, alone = super().without_rows(rows), self._alone[rows]
-        deletion.dfbeta[alone], deletion.status[alone] = np.nan, Status.LEVERAGE_ONE
-        return deletion
+    def lone_rows(self) -> Ints:
+        return np.flatnonzero(self._alone)
 
     @lazy
     def row_status(self) -> NDArray[np.int8]:
-        status = self.deleted[0].status.copy()
-        if self.fit.status == Status.OK:
-            status[self._alone] = Status.LEVERAGE_ONE
-        status[~self.used & (self.rows.prior() > 0)] = Status.SEPARATED
-        return status
+        separated = (self.rows.prior() > 0) & ~self.used
+        return np.where(separated, Status.SEPARATED, self.deleted[0].status).astype(np.int8)
 
     @lazy
     def _conditional(self) -> ConditionalRows:
@@ -260,25 +246,21 @@ class MixedModel(SingleModel, LinearPredictor, HasPredictive, HasRandomEffects):
 
     def normal_residuals(self, seed: int) -> tuple[Floats, str]:
         """Fitted random effects shrink a quantile residual by 1 - hat, but for the part that is random."""
-        with _working():
+        with working():
             residuals, name = normal_residuals(self, seed)
             if self.family.linear:
                 return residuals, name
             random = min(np.nanmean((residuals - normal_residuals(self, seed + 1)[0]) ** 2) / 2, 1)
             return residuals / np.sqrt(1 - self.hat * (1 - random)), f"standardised {name}"
 
-    def simulated_residuals(self, rows: Ints, count: int, rng: "np.random.Generator") -> Floats | None:
-        return None
-
     def outlier_statistics(self, rows: Ints | None = None) -> Floats:
         """As the GLM's, at fixed variances: the response's normal score, and what it costs the other rows."""
         statistic, family = self.measure("student_resid"), self.family
         if not family.linear:
-            with _working():
+            with working():
                 units, nuisance = units_of(self), self.nuisance_of_rows()
-                score = family.law(
-                    self.rows.y, self.fitted, units, np.ones(len(self.rows)), *nuisance
-                ).normal_score()
+                law = family.law(self.rows.y, self.fitted, units, np.ones(len(self.rows)), *nuisance)
+                score = law.normal_score()
                 cost = self.std_resid**2 * self.hat / units.copies
                 statistic = np.copysign(np.sqrt(score**2 + cost), score)
         df = self.estimates.n[0] - self.estimates.rank[0] - 1 if family.linear else np.inf

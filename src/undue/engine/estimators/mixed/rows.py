@@ -7,22 +7,20 @@ from undue.engine.estimators.capabilities import RandomEffects
 from undue.engine.estimators.mixed.conditional import Conditional
 from undue.engine.estimators.mixed.fit import Fit
 from undue.engine.estimators.mixed.laplace import LaplaceLikelihood
-from undue.engine.estimators.mixed.runs import Runs, product
+from undue.engine.linalg.runs import product
 
 SPACING = 1e-5
 
 
 class ConditionalRows:
     def __init__(self, fit: Fit) -> None:
-        self.fit, likelihood, at = fit, fit.likelihood, fit.parameters[:, None, None]
-        self.data, family, covariance = likelihood.data, fit.problem.rows.family, fit.problem.covariance
-        nuisance = (
-            likelihood.nuisance(at) if isinstance(likelihood, LaplaceLikelihood) else np.zeros((0, 1, 1))
-        )
-        root, beta = covariance.root(at[: len(covariance.start)]), fit.beta(fit.parameters[None], fit.sums)
-        everything = Runs(np.array([self.data.cells.count]))
-        self.given = Conditional(self.data, family, everything, root, beta.T[..., None], nuisance)
-        self.u, self.nuisance = likelihood.modes(fit.parameters)[:, None], nuisance.ravel()
+        self.fit, likelihood, family = fit, fit.likelihood, fit.problem.rows.family
+        self.data, self.nuisance = likelihood.data, likelihood.nuisance(fit.parameters)
+        theta = fit.parameters[: len(likelihood.covariance.start)]
+        root, nuisance = likelihood.covariance.root(theta[:, None, None]), self.nuisance[:, None, None]
+        beta = fit.beta(fit.parameters[None], fit.sums).T[..., None]
+        self.given = Conditional(self.data, family, self.data.all_cells, root, beta, nuisance)
+        self.u = likelihood.modes(fit.parameters)[:, None]
         self.random = self.given.along(self.u)[0]
         self.eta = self.given.fixed[0] + self.random
         self.point = family.at(self.data.y, self.eta, *self.nuisance)
@@ -40,11 +38,16 @@ class ConditionalRows:
         )
 
     @lazy
+    def eta_variances(self) -> Floats:
+        """What the random effects' errors give them, at fixed coefficients."""
+        return self.given.variances(self.factor.inverse())[0]
+
+    @lazy
     def hat(self) -> Floats:
         """The diagonal of the map from the working response to the fitted eta, random effects included."""
         x = self.adjusted_x
         of_beta = (np.linalg.inv((x * self.weights) @ self.data.x.T) @ x * x).sum(axis=0)
-        return self.weights * (self.given.variances(self.factor.inverse())[0] + of_beta)
+        return self.weights * (self.eta_variances + of_beta)
 
     @lazy
     def influence(self) -> Floats:
@@ -63,7 +66,7 @@ class ConditionalRows:
             - _log_predictive(likelihood, fit.parameters - step)
             for step in steps
         ]
-        own = self.weights * self.given.variances(self.factor.inverse())[0]
+        own = self.weights * self.eta_variances
         shift = np.transpose(slopes) @ fit.inverse_information[:, -len(fit.columns) :] / (2 * SPACING)
         return shift * ((1 - own) / (1 - self.hat))[:, None]
 

@@ -6,6 +6,7 @@ from undue.engine.arrays import Bools, Floats, Ints
 from undue.engine.deletion.units import solve_deletions
 from undue.engine.estimators.two_part.peak import Peak
 from undue.engine.estimators.two_part.rows import Predictor
+from undue.engine.linalg.runs import Runs
 
 FEW_CELLS = 200  # distinct rows of the zero part's design that are each watched for leaving a limit
 NEARLY = 0.8  # a deletion that goes this share of the way to leaving a limit, to first order, is refitted
@@ -13,10 +14,10 @@ LONG = 2.0  # standard errors. The root after a longer shift need not be the pea
 
 
 class SetEquations:
-    """In the free parameters alone. `members` lists the rows of each set in turn, and `sizes` how many."""
+    """In the free parameters alone. `members` lists the rows of each set in turn, in the runs `sets`."""
 
-    def __init__(self, peak: Peak, members: Ints, sizes: Ints) -> None:
-        self.peak, self.members, self.sizes, self.starts = peak, members, sizes, np.cumsum(sizes) - sizes
+    def __init__(self, peak: Peak, members: Ints, sets: Runs) -> None:
+        self.peak, self.members, self.sets = peak, members, sets
 
     def whole(self, free: Floats) -> Floats:
         theta = np.tile(self.peak.theta, (len(free), 1))
@@ -27,11 +28,9 @@ class SetEquations:
         return self.peak.rows.total_scores(self.whole(theta))[:, self.peak.free]
 
     def removed(self, deletions: Ints, theta: Floats) -> Floats:
-        sizes = self.sizes[deletions]
-        firsts = np.cumsum(sizes) - sizes
-        rows = self.members[np.arange(sizes.sum()) + np.repeat(self.starts[deletions] - firsts, sizes)]
-        scores = self.peak.rows.row_scores(rows, np.repeat(self.whole(theta), sizes, axis=0))
-        return (scores if len(rows) == len(sizes) else np.add.reduceat(scores, firsts))[:, self.peak.free]
+        places, runs = self.sets.members(deletions)
+        scores = self.peak.rows.row_scores(self.members[places], runs.repeat(self.whole(theta).T).T)
+        return runs.sum(scores.T).T[:, self.peak.free]
 
 
 def leverage_in(part: Predictor) -> Floats:
@@ -39,19 +38,18 @@ def leverage_in(part: Predictor) -> Floats:
     return part.weights * np.einsum("pn,pn->n", part.working, part.working)
 
 
-def delete_sets(peak: Peak, members: Ints, sizes: Ints) -> tuple[Floats, Bools]:
+def delete_sets(peak: Peak, members: Ints, sets: Runs) -> tuple[Floats, Bools]:
     """Theta without each set, and which are settled. The others need a refit."""
-    equations, free = SetEquations(peak, members, sizes), peak.free
+    equations, free = SetEquations(peak, members, sets), peak.free
     information = peak.information[np.ix_(free, free)]
-    found, settled = solve_deletions(equations, peak.theta[free], information, len(sizes))
+    found, settled = solve_deletions(equations, peak.theta[free], information, sets.count)
     theta, shift = equations.whole(found), found - peak.theta[free]
     settled &= (theta[:, peak.rows.places[2]] >= 0).all(axis=1)
     settled &= np.vecdot(shift @ information, shift) < LONG**2
     # A set that has all of a part's information in some direction leaves a ridge of roots.
     for part in peak.rows.count, peak.rows.zero:
-        leverage = leverage_in(part)
-        for at in np.flatnonzero(settled & (np.add.reduceat(leverage[members], equations.starts) > 0.999)):
-            rows = members[equations.starts[at] :][: sizes[at]]
+        for at in np.flatnonzero(settled & (sets.sum(leverage_in(part)[members]) > 0.999)):
+            rows = members[sets.span(slice(at, at + 1))]
             settled[at] = np.linalg.norm(part.working[:, rows] * np.sqrt(part.weights[rows]), 2) < 0.9995
     return theta, settled & ~_may_leave_limit(equations, shift)
 
@@ -66,7 +64,7 @@ def _may_leave_limit(equations: SetEquations, shift: Floats) -> Bools:
     total, errors = slopes.sum(axis=0), 1e-4 / np.sqrt(np.diag(peak.information)[peak.free])
     nearby = equations.whole(peak.theta[peak.free] + np.diag(errors))
     changes = [_inward_slopes(peak, theta, cells).sum(axis=0) - total for theta in nearby]
-    own = np.add.reduceat(slopes[equations.members], equations.starts)
+    own = equations.sets.sum(slopes[equations.members].T).T
     return ((shift / errors) @ np.reshape(changes, (-1, len(total))) - own > -NEARLY * total).any(axis=1)
 
 

@@ -1,22 +1,21 @@
 """A zero-inflated or hurdle model as a `Fitted`. The count part's coefficients come first."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from undue.engine.arrays import Bools, Floats, Ints, lazy
+from undue.engine.arrays import Bools, Floats, Ints, lazy, placed
 from undue.engine.estimators.capabilities import DISPERSION, Evidence, HasChecks
-from undue.engine.estimators.interface import Deletion, Estimates, Status
-from undue.engine.estimators.single import SHARED_MEASURES, SingleModel
+from undue.engine.estimators.interface import Estimates, Status
+from undue.engine.estimators.single import SHARED_MEASURES, Shortcut, SingleModel, working
 from undue.engine.estimators.two_part.deletion import delete_sets, leverage_in
 from undue.engine.estimators.two_part.dispersion import dispersion_test, positive_residuals
 from undue.engine.estimators.two_part.peak import Peak, highest_peak
 from undue.engine.estimators.two_part.rows import Predictor, TwoPartRows
 from undue.engine.linalg.least_squares import involved
-from undue.engine.run.threads import serial_blas
+from undue.engine.linalg.runs import members_by_set
 from undue.errors import counted
 from undue.notes import warning
 
@@ -37,7 +36,7 @@ class TwoPartModel(SingleModel, HasChecks):
         self.estimates_nuisance = not given.fixed
         if not family.nuisance:
             self.measures = {name: it for name, it in self.measures.items() if name != "deleted_k"}
-        with np.errstate(all="ignore"), serial_blas():
+        with working():
             self.given, (rows, self._peak) = given, highest_peak(given, near)
         self.rows = rows if self._peak is None else self._peak.rows
 
@@ -52,10 +51,11 @@ class TwoPartModel(SingleModel, HasChecks):
 
     @lazy
     def _basis(self) -> Floats:
-        """From the free parameters to the coefficients, (p, free)."""
+        """From the free parameters to the coefficients, (p, free). NaN for one without an estimate."""
         count, zero, _ = self.rows.places
         basis, width = np.zeros((len(self._aliased), len(self.peak.theta))), self.given.count.x.shape[1]
         basis[:width, count], basis[width:, zero] = self.rows.count.basis, self.rows.zero.basis
+        basis[self._aliased | self._infinite] = np.nan
         return basis[:, self.peak.free]
 
     @lazy
@@ -81,32 +81,18 @@ class TwoPartModel(SingleModel, HasChecks):
         """The nuisance parameters in each line of theta."""
         with np.errstate(divide="ignore"):
             nuisance = self.rows.law.family.reported(theta[:, self.rows.places[2]])
-        return nuisance * (not self.peak.log_series)
+        return np.zeros_like(nuisance) if self.peak.log_series else nuisance
 
     @lazy
     def estimates(self) -> Estimates:
-        n, known = np.count_nonzero(self.used), ~(self._aliased | self._infinite)
-        status = Status.NOT_CONVERGED if self._peak is None else Status.OK
-        if not known.any():
-            status = Status.SEPARATED if self._infinite.any() else Status.NO_PREDICTORS
+        empty = np.append(self.given.count.squares.norms, self.given.zero.squares.norms) == 0
+        found = self.bare_estimates(self._peak is not None, self._aliased, empty, self._infinite)
+        found.several_peaks[0] = self._peak is not None and self.peak.several
         if np.count_nonzero(self.given.weights) <= np.count_nonzero(~self._aliased):
-            status = Status.TOO_FEW_ROWS
-        norms = np.append(self.given.count.squares.norms, self.given.zero.squares.norms)
-        found = replace(
-            Estimates.blank(1, len(known), len(self.nuisance_names)),
-            status=np.array([status], np.intp),
-            aliased=self._aliased[None],
-            empty=norms[None] == 0,
-            infinite=self._infinite[None],
-            dispersion=np.ones(1),
-            n=np.array([n]),
-            rank=np.array([np.count_nonzero(known)]),
-            df=np.full(1, np.inf),
-            several_peaks=np.array([self._peak is not None and self.peak.several]),
-        )
-        if status == Status.OK:
-            found.coef[0, known] = self._basis[known] @ self.peak.theta[self.peak.free]
-            found.std_error[0, known] = np.sqrt(np.vecdot(self._basis @ self._covariance, self._basis)[known])
+            found.status[0] = Status.TOO_FEW_ROWS
+        if found.fitted[0]:
+            found.coef[0] = self._basis @ self.peak.theta[self.peak.free]
+            found.std_error[0] = np.sqrt(np.vecdot(self._basis @ self._covariance, self._basis))
             found.nuisance[:] = self._reported(self.peak.theta[None])
         return found
 
@@ -166,27 +152,20 @@ class TwoPartModel(SingleModel, HasChecks):
             )
 
     @lazy
-    def _pulls(self) -> Floats:
-        """Each row's score, times the covariance, as a change in the finite coefficients."""
-        pulls, used = np.zeros((len(self.used), len(self._estimated))), np.flatnonzero(self.used)
-        with np.errstate(all="ignore"):
-            theta = np.broadcast_to(self.peak.theta, (len(used), len(self.peak.theta)))
-            scores = self.rows.row_scores(used, theta)[:, self.peak.free]
-        pulls[used] = scores @ (self._covariance @ self._basis[self._estimated].T)
-        return pulls
+    def _influence(self) -> Floats:
+        """With k, and any finite combination of infinite coefficients, profiled out."""
+        used = np.flatnonzero(self.used)
+        theta = np.broadcast_to(self.peak.theta, (len(used), len(self.peak.theta)))
+        scores = self.rows.row_scores(used, theta)[:, self.peak.free]
+        return placed(scores @ (self._covariance @ self._basis.T), used, len(self.used))
 
     def scores(self) -> Floats:
-        """With k, and any finite combination of infinite coefficients, profiled out."""
-        scores = np.zeros((len(self.used), len(self._aliased)))
-        if self.estimates.fitted[0]:
-            scores[:, self._estimated] = np.linalg.solve(self._bread, self._pulls.T).T
-        return scores
+        return self.scores_from_influence()
 
     def bread(self) -> Floats:
         if not self.estimates.fitted[0]:
             return np.full((1, len(self._aliased), len(self._aliased)), np.nan)
-        basis = np.where(np.isnan(self.estimates.coef.T), np.nan, self._basis)
-        return (basis @ self._covariance @ basis.T)[None]
+        return (self._basis @ self._covariance @ self._basis.T)[None]
 
     def refit(self, without: Ints) -> Self:
         return type(self)(self.given.without(without), self.method, self._peak)
@@ -195,20 +174,10 @@ class TwoPartModel(SingleModel, HasChecks):
         parts = (full.given.count, self.given.count), (full.given.zero, self.given.zero)
         return np.concatenate([_lost(whole, rest) for whole, rest in parts])[None]
 
-    def without(self, sets: Ints) -> Deletion:
-        deletion, full = self.blank_deletion(int(sets.max(initial=-1)) + 1), self.estimates
-        members = np.flatnonzero(self.used & (sets >= 0))
-        if not (members.size and full.fitted[0]):
-            return deletion
-        members = members[np.argsort(sets[members], kind="stable")]
-        present, sizes = np.unique(sets[members], return_counts=True)
-        with np.errstate(all="ignore"), serial_blas():
-            theta, settled = delete_sets(self.peak, members, sizes)
-            deletion.dfbeta[present] = full.coef - theta[:, self.peak.free] @ self._basis.T
-            deletion.nuisance[present], deletion.status[present] = self._reported(theta), Status.OK
-            self.fill_distances(deletion)
-            self.fill_by_refits(deletion, sets, present[~settled])
-        return deletion
+    def shortcut(self, sets: Ints, count: int) -> Shortcut:
+        theta, settled = delete_sets(self.peak, *members_by_set(sets))
+        dfbeta = self.estimates.coef - theta[:, self.peak.free] @ self._basis.T
+        return Shortcut(dfbeta, self._reported(theta), settled)
 
     def lone_rows(self) -> Ints:
         alone = (leverage_in(part) > 1 - 1e-9 for part in (self.rows.count, self.rows.zero))

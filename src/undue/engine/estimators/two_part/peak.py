@@ -83,7 +83,8 @@ def highest_peak(given: TwoPartRows, near: Peak | None = None) -> tuple[TwoPartR
     level = _level(rows)
     starts = [Start(eta, zeta, level.nuisance)]
     if not rows.law.hurdle:
-        starts += [Start(eta, np.minimum(level.zeta, 0) - 2, level.nuisance / 4 ** (not rows.fixed)), level]
+        less_dispersed = level.nuisance if rows.fixed else level.nuisance / 4
+        starts += [Start(eta, np.minimum(level.zeta, 0) - 2, less_dispersed), level]
     peaks = [peak for start in starts if (peak := _climb(rows, start))]
     if not peaks:
         return rows, None
@@ -166,12 +167,11 @@ def _climb(rows: TwoPartRows, start: Start) -> Peak | None:
     free = np.append(np.ones(optimum.coef.size, bool), (start.nuisance > 0) & objective.free)
     if not (optimum.converged[0] and _is_peak(sums.information[np.ix_(free, free)])):
         return None
-    value, information = float(sums.value), sums.information
     return Peak(
         rows=rows,
         theta=theta,
-        value=value,
-        information=information,
+        value=float(sums.value),
+        information=sums.information,
         free=free,
         faded=faded,
         log_series=log_series,
@@ -200,10 +200,9 @@ def _optimum(objective: _Objective, start: Start) -> Optimum:
         np.append(rows.count.nearest(one.eta), rows.zero.nearest(one.zeta))[None]
         for one in (start, _level(rows))
     )
-    # With no count to inform it, alpha has no estimate.
-    nuisance = start.nuisance[None] * bool(rows.fixed or rows.count.weights.any())
-    if not rows.count.weights.any():
-        objective = replace(objective, free=False)
+    nuisance = start.nuisance[None]
+    if not (rows.fixed or rows.count.weights.any()):  # with no count to inform it, alpha has no estimate
+        objective, nuisance = replace(objective, free=False), np.zeros_like(nuisance)
     optimum = maximise(objective, coef, np.log1p(nuisance), anchor, watch_stall=True)
     if optimum.stalled[0]:
         optimum = newton(objective, optimum.coef, optimum.nuisance, optimum.coef, passes=FURTHER)

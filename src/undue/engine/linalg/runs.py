@@ -19,6 +19,15 @@ class Runs:
     def opened_by(cls, first: Bools) -> Self:
         return cls(np.diff(np.flatnonzero(first), append=len(first)))
 
+    @classmethod
+    def of_equal(cls, codes: Ints) -> Self:
+        """Of neighbours with the same code. No code is negative."""
+        return cls.opened_by(np.diff(codes, prepend=-1) != 0)
+
+    @classmethod
+    def single(cls, length: int) -> Self:
+        return cls(np.array([length]))
+
     def sum(self, values: NDArray[Any]) -> NDArray[Any]:
         return values if self.count == self.total else np.add.reduceat(values, self.starts, axis=-1)
 
@@ -47,6 +56,13 @@ class Runs:
         if self.count > 1:
             return np.stack([self.sum(line * b) for line in a])
         return (a.transpose(1, 0, 2) @ b.transpose(1, 2, 0)).transpose(1, 2, 0)[..., None]
+
+
+def members_by_set(sets: Ints) -> tuple[Ints, Runs]:
+    """The places of each set's members, one set after another, and their runs. -1 stands for no set."""
+    members = np.flatnonzero(sets >= 0)
+    members = members[np.argsort(sets[members], kind="stable")]
+    return members, Runs.of_equal(sets[members])
 
 
 def product(a: Floats, b: Floats) -> Floats:
