@@ -82,6 +82,12 @@ def tally(codes: Ints, weights: NDArray[Any] | None = None, count: int = 0) -> N
     return np.bincount(codes + 1, weights, count + 1)[1:]
 
 
+def rows_by_code(codes: Ints, count: int = 0) -> list[Ints]:
+    """The positions that hold each of at least `count` codes from 0. Code -1 is left out."""
+    ends = np.bincount(codes + 1, minlength=count + 1).cumsum()
+    return np.split(np.argsort(codes, kind="stable"), ends)[1:-1]
+
+
 def place_in_run(ordered: Ints) -> Ints:
     """How many entries of the same value come before each."""
     return np.arange(len(ordered)) - np.searchsorted(ordered, ordered)

@@ -233,27 +233,33 @@ def choose_errors(
 
 
 def _contradiction(kind: str | None, clusters: int, strata: int, is_survey: bool, is_weighted: bool) -> str:
-    faults = {
-        "`weights` and `sampling_weights` are both given. Keep `sampling_weights` if rows stand for "
-        "different numbers of people, and `weights` if they differ in precision.": is_survey and is_weighted,
-        f"`sampling_weights` bring the errors of a survey, and `errors` asks for {kind}. "
-        "Leave out `errors`.": is_survey and kind not in (None, "clustered"),
-        "`strata` are those of a survey, so they need `sampling_weights`: give 1 for equal ones.": (
-            strata and not is_survey
-        ),
-        f"`strata` has {counted(strata, 'column')}. Give one, which may combine them.": strata > 1,
-        f"{'A survey' if is_survey else 'The jackknife'} takes one `cluster` column, not {clusters}. "
-        "Give the largest unit.": clusters > 1 and (is_survey or kind == "jackknife"),
-        "Clustered errors need `cluster`: a column's name, or one label per row.": (
-            kind == "clustered" and not clusters
-        ),
-        "The jackknife deletes whole clusters, so it needs `cluster`. For single rows, use errors HC3.": (
-            kind == "jackknife" and not clusters
-        ),
-        "`cluster` asks for clustered errors, and `errors` for classical ones. Give one.": (
-            clusters and kind == "classical"
-        ),
-        f"{kind} errors are for independent rows, and `cluster` says that they are not. Leave out `errors`, "
-        "or use the jackknife, which is their like for clusters.": clusters and kind in ("HC2", "HC3"),
-    }
-    return next((text for text, found in faults.items() if found), "")
+    """What is wrong with this choice, given how many columns `cluster` and `strata` name; or nothing."""
+    if is_survey and is_weighted:
+        return (
+            "`weights` and `sampling_weights` are both given. Keep `sampling_weights` if rows stand for "
+            "different numbers of people, and `weights` if they differ in precision."
+        )
+    if is_survey and kind not in (None, "clustered"):
+        return (
+            f"`sampling_weights` bring the errors of a survey, and `errors` asks for {kind}. "
+            "Leave out `errors`."
+        )
+    if strata and not is_survey:
+        return "`strata` are those of a survey, so they need `sampling_weights`: give 1 for equal ones."
+    if strata > 1:
+        return f"`strata` has {counted(strata, 'column')}. Give one, which may combine them."
+    if clusters > 1 and (is_survey or kind == "jackknife"):
+        subject = "A survey" if is_survey else "The jackknife"
+        return f"{subject} takes one `cluster` column, not {clusters}. Give the largest unit."
+    if kind == "clustered" and not clusters:
+        return "Clustered errors need `cluster`: a column's name, or one label per row."
+    if kind == "jackknife" and not clusters:
+        return "The jackknife deletes whole clusters, so it needs `cluster`. For single rows, use errors HC3."
+    if clusters and kind == "classical":
+        return "`cluster` asks for clustered errors, and `errors` for classical ones. Give one."
+    if clusters and kind in ("HC2", "HC3"):
+        return (
+            f"{kind} errors are for independent rows, and `cluster` says that they are not. "
+            "Leave out `errors`, or use the jackknife, which is their like for clusters."
+        )
+    return ""

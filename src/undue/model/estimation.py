@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from undue.engine.arrays import Floats, Ints, times
+from undue.engine.arrays import Floats, Ints, rows_by_code, times
 from undue.engine.estimators.glm.bands import fit_in_bands
 from undue.engine.estimators.glm.rows import Rows
 from undue.engine.estimators.interface import Fitted
@@ -78,8 +78,8 @@ def check_method(method: str | None) -> None:
 def _fit_each_group(design: Design, codes: Ints, method: str | None) -> Fitted:
     """A group that cannot be fitted does not stop the others, unless none can be."""
     members, reasons, count = [], {}, int(codes.max(initial=-1)) + 1
-    for model in range(count):
-        alone = design.group(model, rows := np.flatnonzero(codes == model))
+    for model, rows in enumerate(rows_by_code(codes)):
+        alone = design.group(model, rows)
         try:
             fit = fit_design(alone, prepare(alone), None, method)
         except InputError as error:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from undue.engine.arrays import Bools, Floats, Ints, diagonal, place_in_run, tally
+from undue.engine.arrays import Bools, Floats, Ints, diagonal, tally
 from undue.engine.estimators.capabilities import HasSubmodels, LeftOut
 from undue.engine.estimators.interface import Scores, Status
 from undue.engine.run.threads import in_threads, serial_blas
@@ -14,7 +14,7 @@ from undue.model import covariance
 from undue.model.covariance import Lines, Sizes
 from undue.model.error_choice import Errors, cells_of
 from undue.model.inference import Inference, reference_df
-from undue.model.set_deletion import SetDeletion
+from undue.model.set_deletion import SetDeletion, one_of_each_model
 from undue.progress import progress
 
 
@@ -40,11 +40,7 @@ def estimates_without(
         for sets, variance, freedom in _without_refits(inference, deleted, columns):
             errors[sets], df[sets] = np.sqrt(variance), freedom
             left[sets] = np.isnan(variance).all(axis=1)
-        # Models are independent, so one refit serves a set of each.
-        wanted = np.flatnonzero(left)
-        wanted = wanted[np.argsort(deleted.models[wanted], kind="stable")]
-        turn = place_in_run(deleted.models[wanted])
-        turns = [wanted[turn == at] for at in range(turn.max(initial=-1) + 1)]
+        turns = [sets for sets, _ in one_of_each_model(np.flatnonzero(left), deleted.models)]
 
         def by_refit(sets: Ints) -> Without:
             refit = inference.without(np.flatnonzero(np.isin(deleted.sets, sets)))

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from undue.engine.arrays import Bools, Ints
+from undue.engine.arrays import Bools, Ints, rows_by_code
 from undue.engine.estimators.interface import STATUS_WORDS, Estimates, Status
 from undue.errors import listing
 from undue.model.design import Design
@@ -31,12 +31,11 @@ def notes_by_model(
     if not statuses.any():
         return notes
     models = np.zeros(len(statuses), np.intp) if models is None else models
-    order = np.argsort(models, kind="stable")
-    starts = np.searchsorted(models[order], np.arange(count + 1))
+    members = rows_by_code(models, count)
     if count > 1:  # once here, and not again for each group
         design = replace(design, factors={name: np.asarray(f, object) for name, f in design.factors.items()})
     for model in np.intersect1d(models[statuses > 0], np.flatnonzero(estimates.fitted)):
-        rows = order[starts[model] : starts[model + 1]]
+        rows = members[model]
         notes[model] += _on_rows(design, rows, statuses[rows], counts)
     return notes
 

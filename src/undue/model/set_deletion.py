@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from undue.engine.arrays import Bools, Floats, Ints
+from undue.engine.arrays import Bools, Floats, Ints, place_in_run, rows_by_code
 from undue.engine.estimators.capabilities import HasSubmodels, Nested
 from undue.engine.estimators.interface import Deletion, Fitted, Status
 
@@ -53,11 +53,10 @@ def delete_sets(fit: Fitted, sets: Ints, models: Ints) -> SetDeletion:
 
 def one_of_each_model(waiting: Ints, owners: Ints | None) -> Iterator[tuple[Ints, Ints]]:
     """Rows or sets in turns, with their models. The models share no rows, so one refit serves a turn."""
-    while waiting.size:
-        own = np.zeros_like(waiting) if owners is None else owners[waiting]
-        models, first = np.unique(own, return_index=True)
-        yield waiting[first], models
-        waiting = np.delete(waiting, first)
+    models = np.zeros_like(waiting) if owners is None else owners[waiting]
+    order = np.argsort(models, kind="stable")
+    for turn in rows_by_code(place_in_run(models[order])):
+        yield waiting[order[turn]], models[order[turn]]
 
 
 def change_by_refit(fit: Fitted, rows: Ints, model: int | Ints) -> Floats:

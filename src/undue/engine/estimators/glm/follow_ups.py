@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from undue.engine.arrays import Bools, Floats, Ints
+from undue.engine.arrays import Bools, Floats, Ints, rows_by_code
 from undue.engine.estimators.capabilities import (
     Evidence,
     HasChecks,
@@ -102,9 +102,9 @@ class FollowUps(Predictive, Solvable, HasRobustFit, HasSubmodels):
         rows = replace(rows, x=np.where(dropped if dropped.ndim == 1 else dropped[rows.codes], 0, rows.x))
         if rows.codes is None or not self.nuisance_names:
             return self.of(replace(rows, fixed=tuple(full.nuisance[0].tolist())), False).estimates
-        parts = []
+        parts, members = [], rows_by_code(rows.codes)
         for model in np.flatnonzero(full.fitted):
-            own, held = rows.take(np.flatnonzero(rows.codes == model)), tuple(full.nuisance[model].tolist())
+            own, held = rows.take(members[model]), tuple(full.nuisance[model].tolist())
             parts.append((np.array([model]), self.of(replace(own, codes=None, fixed=held), False).estimates))
         return Estimates.joined(parts, self.models, full.coef.shape[1], len(self.nuisance_names))
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from undue.engine.arrays import Floats, Ints, lazy, spans, tally
+from undue.engine.arrays import Floats, Ints, lazy, rows_by_code, spans, tally
 from undue.engine.estimators.capabilities import LeftOut
 from undue.engine.estimators.glm.solved import Solvable
 from undue.engine.estimators.glm.subsets import WHOLE
@@ -101,7 +101,7 @@ class LeastSquaresWithout(_WithoutSets):
 
     @lazy
     def _members(self) -> list[Ints]:
-        return np.split(np.argsort(self.sets, kind="stable"), np.cumsum(np.bincount(self.sets + 1)))[1:-1]
+        return rows_by_code(self.sets)
 
     def _inverse(self, one: int) -> tuple[Floats, Floats, int]:
         """Of a set: the pseudo-inverse of I - A, its total, and how many directions only it determines."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtr, stdtr
 
-from undue.engine.arrays import Bools, Floats, lazy
+from undue.engine.arrays import Bools, Floats, lazy, rows_by_code
 from undue.engine.estimators.capabilities import Outlying
 from undue.engine.estimators.glm.residuals import units_of
 from undue.engine.estimators.glm.rows import Rows
@@ -34,8 +34,7 @@ class _Judged(NamedTuple):
 
 def majority_outliers(model: Solvable, seed: int, level: float) -> Outlying:
     (positions, whole), units, fit = model.fitted_rows(), units_of(model), model.estimates
-    models = model.model_of_rows()[positions]
-    members = np.split(np.argsort(models, kind="stable"), np.bincount(models, minlength=len(fit.n)).cumsum())
+    members = rows_by_code(model.model_of_rows()[positions], len(fit.n))
     found = [np.zeros((4, 0))]
     with progress("Looking for masking", len(fit.n)) as advance:
         for code in np.flatnonzero(fit.fitted & ~fit.exact_fit & (fit.n > fit.rank + 3)).tolist():

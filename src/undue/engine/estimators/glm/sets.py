@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from undue.engine.arrays import Ints, inner
+from undue.engine.arrays import Ints, inner, rows_by_code
 from undue.engine.deletion.routes import deleter_for
 from undue.engine.estimators.glm.measures import ModelTerms
 from undue.engine.estimators.interface import Deletion, Status
@@ -38,17 +38,14 @@ def delete_tables(
     work: list[list[_SimilarSets]] = [[] for _ in batches]
     for labels, sets in tables:
         batch_of, entry_of = (home[i, sets].max(axis=1, initial=-1) for i in (0, 1))
-        order = np.argsort(batch_of, kind="stable")
-        starts = np.searchsorted(batch_of[order], np.arange(len(batches)))
-        for share, chosen in zip(work, np.split(order, starts)[1:], strict=True):
+        for share, chosen in zip(work, rows_by_code(batch_of, len(batches)), strict=True):
             if chosen.size:
                 share.append(_SimilarSets(labels[chosen], entry_of[chosen], home[2, sets[chosen]]))
 
     tasks = [task for task in zip(models, work, strict=True) if task[1]]
     for (_, share), parts in zip(tasks, run_batches(_delete, tasks, "Exact deletion"), strict=True):
         for table, part in zip(share, parts, strict=True):
-            for i in range(len(result)):
-                result[i][table.labels] = part[i]
+            result.put(table.labels, part)
 
 
 def _delete(task: tuple[ModelTerms, list[_SimilarSets]]) -> list[Deletion]:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from undue.engine.arrays import Floats, Ints, tally
+from undue.engine.arrays import Floats, Ints, rows_by_code, tally
 from undue.engine.estimators.capabilities import Nested, Subsets
 from undue.engine.estimators.glm.rows import Rows
 from undue.engine.estimators.glm.solved import Solvable, score_sign
@@ -69,10 +69,9 @@ def nested_in(model: Solvable, sets: Ints, models: Ints) -> Nested:
     owners, directions = [], []
     if not heavy.size:
         return Nested(lost, heavy, np.zeros((0, lost.shape[1])))
-    order = np.argsort(codes, kind="stable")
-    starts = np.searchsorted(codes[order], np.arange(len(models) + 1))
+    members = rows_by_code(codes)
     for one in heavy:
-        rows, (holder, place) = order[starts[one] : starts[one + 1]], model.holder_of(models[one])
+        rows, (holder, place) = members[one], model.holder_of(models[one])
         root, norms = holder.solved.root[place], holder.solved.norms[place]
         x = model.x[rows, : len(root)] * np.sqrt(model.working_weights[rows, None])
         # Only the columns that the set fills take part, which for a design of dummies are few.
