@@ -63,7 +63,7 @@ def test_infinite_distances_are_drawn_on_the_edge():
     ax = plot.cooks(d)
     assert line(ax, "infinite")[0].tolist() == [4, 5]
     assert names(ax) == ["4 (infinite)", "5 (infinite)"]
-    assert "no fit without 2 rows" in key(plot.leave_one_out(d))
+    assert "no finite fit without 2 rows" in key(plot.leave_one_out(d))
     assert "2 rows with no value" in key(plot.dffits(d))
 
 

@@ -62,7 +62,7 @@ def test_labels_stay_text_in_the_csv_files(awkward, tmp_path):
         (
             [0, 0, 0, 0, 1, 0, 1, 1, 1, 1],
             {"family": "binomial"},
-            "Row 4 is needed for the model to have a fit",
+            "Row 4 is needed for the model to have a finite fit",
         ),
         (np.arange(10), {"by": "x"}, "No row could be ranked"),
     ],
