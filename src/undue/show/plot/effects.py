@@ -36,6 +36,7 @@ from undue.show.plot.subject import (
     group_of,
     influential,
     largest,
+    once_per_result,
     one_model,
     ranking,
     row_words,
@@ -50,7 +51,15 @@ NO_PREDICTOR = "The model has no predictor with an estimate to draw along."
 
 
 def _linear(d: Diagnostics) -> HasLinearPredictor:
-    return d.require(HasLinearPredictor, "A plot of effects")
+    """`require` reads all of a borrowed X, which `finite_fit` has just done for each plot."""
+    return (
+        d.fit if isinstance(d.fit, HasLinearPredictor) else d.require(HasLinearPredictor, "A plot of effects")
+    )
+
+
+@once_per_result
+def _working_residuals(d: Diagnostics) -> Floats:
+    return _linear(d).working_residuals()
 
 
 def added_variable(
@@ -65,7 +74,7 @@ def added_variable(
     slope, root = d.fit.estimates.coef[0, j], np.sqrt(fit.working_weights)
     # Column j of the inverse of X'WX, over its own entry j, takes the other columns out of column j.
     x = root * _combined(fit.x_within, bread[j] / bread[j, j])
-    y = slope * x + root * fit.working_residuals()
+    y = slope * x + root * _working_residuals(d)
     pull = abs(d.measure_at("dfbetas", columns=np.array([j]))[:, 0])
     pull[np.isinf(d.cooks_d)] = np.inf
     named = largest(pull, 3)
@@ -95,7 +104,7 @@ def component_residual(
     d = finite_fit(d)
     coef = np.nan_to_num(d.fit.estimates.coef[0, effect.columns])
     fit = _linear(d)
-    residual = fit.working_residuals()
+    residual = _working_residuals(d)
     component = _combined(fit.x[:, effect.columns], coef)
     centre = np.mean(component, where=~np.isnan(residual))
     y = component - centre + residual
@@ -223,13 +232,14 @@ class _Slice(NamedTuple):
 def _slice(d: Diagnostics, effect: Effect) -> _Slice:
     fit, used = _linear(d), d.fit.used
     eta, (along, basis) = fit.linear_predictor, _path(d, effect)
-    x = np.tile(fit.x.mean(axis=0) if used.all() else fit.x[used].mean(axis=0), (len(along), 1))
+    means = np.ones(used.sum()) @ (fit.x if used.all() else fit.x[used]) / used.sum()
+    x = np.tile(means, (len(along), 1))
     x[:, effect.columns] = basis
     rest = eta - _combined(fit.x[:, effect.columns], d.fit.estimates.coef[0, effect.columns])
     shift = rest - rest[used].mean()
     offset = 0.0 if fit.offset is None else float(fit.offset[used].mean())
     if fit.absorbs:  # the effects make up for any change in the slopes, so the curves turn about the means
-        x, offset = x - fit.x[used].mean(axis=0), float(eta[used].mean())
+        x, offset = x - means, float(eta[used].mean())
     name, on_link_scale = short(d.design.response), False
     if np.nanmax(abs(shift)) <= 1e-9 * np.nanmax(abs(eta)):
         y = np.where(used, d.data.y, np.nan)
@@ -239,7 +249,7 @@ def _slice(d: Diagnostics, effect: Effect) -> _Slice:
         elif fit.link_name == "log":
             y = d.data.y * np.exp(-shift)
         else:
-            y, name, on_link_scale = eta - shift + fit.working_residuals(), _linked(d), True
+            y, name, on_link_scale = eta - shift + _working_residuals(d), _linked(d), True
         name += ", adjusted for the rest"
     return _Slice(d, effect.axis, along, x, offset, on_link_scale, y, name)
 

@@ -131,24 +131,24 @@ def _thinned(ax: Axes, x: Floats, y: Floats, chosen: Bools, keep: Ints) -> list[
 
     Unlike a sample, this never loses a point that stands alone.
     """
-    rows = np.flatnonzero(chosen)
-    if not len(rows):
+    if not chosen.any():
         return []
-    cell = np.zeros(len(rows), np.intp)
+    cell = np.zeros(len(chosen), np.int32)
     for axis, values, cells in zip((ax.xaxis, ax.yaxis), (x, y), CELLS, strict=True):
-        scaled = (
-            values[rows] if axis.get_scale() == "linear" else axis.get_transform().transform(values[rows])
-        )
+        scaled = np.where(chosen, values, values[chosen.argmax()])  # the others must not stretch the grid
+        if axis.get_scale() != "linear":
+            scaled = axis.get_transform().transform(scaled)
         scaled -= scaled.min()
         scaled *= (cells - 0.001) / (scaled.max() or 1)
         cell *= cells
-        cell += scaled.astype(np.intp)
-    counts = np.bincount(cell)
-    member = np.zeros(len(counts), np.intp)
-    member[cell] = np.arange(len(rows))
-    kept = np.union1d(member[counts > 0], np.searchsorted(rows, keep[chosen[keep]]))
+        cell += scaled.astype(np.int32)
+    outside = CELLS[0] * CELLS[1]
+    cell[~chosen] = outside
+    counts, member = np.bincount(cell, minlength=outside)[:outside], np.zeros(outside + 1, np.int32)
+    member[cell] = np.arange(len(cell), dtype=np.int32)
+    kept = np.union1d(member[:outside][counts > 0], keep[chosen[keep]])
     shade = (len(SHADES) * np.log(counts[cell[kept]]) / np.log(counts.max() + 1)).astype(np.intp)
-    return [(rows[kept[shade == at]], SHADES[at]) for at in np.unique(shade)]
+    return [(kept[shade == at], SHADES[at]) for at in np.unique(shade)]
 
 
 def spots_of(ax: Axes, x: Iterable[float], y: Iterable[float], *texts: Iterable[str]) -> list[Spot]:

@@ -25,6 +25,7 @@ def normal_residuals(d: Diagnostics) -> tuple[Floats, str]:
     return d.require(HasPredictive, "A plot of residuals").normal_residuals(SEED)
 
 
+@once_per_result
 def _sizes(d: Diagnostics) -> Floats:
     """What chooses the rows to name. A count's quantile residual is partly random, and so never does."""
     if "deviance_resid" in d.fit.measures:

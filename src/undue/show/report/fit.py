@@ -52,12 +52,15 @@ def fit_page(
     ratios = exponentiate or d.design.time is not None
     asked = next((found for found in include if isinstance(found, Sensitivity)), None)
     overlap, unasked = _collinearity(d, include)
-    columns, summary, of_model = row_columns(d), overview(d), check(d, level)
-    # Drawing keeps one core busy, so the refits of a large model run beside it.
+    columns = row_columns(d)
+    # Drawing keeps one core busy, so the refits and tests of a large model run beside it.
     with ThreadPoolExecutor(1) as pool:
         comparing = pool.submit(lambda: asked or _usual_comparison(d, level))
         deleting = pool.submit(group_stories, d, include, level, ratios)
+        summing, checking = pool.submit(overview, d), pool.submit(check, d, level)
+        explaining = pool.submit(lambda: [] if checking.result().failed else opening.explained(d))
         pictures = list(model_pictures(d, overlap))
+    summary, of_model = summing.result(), checking.result()
     both, stories = comparing.result(), deleting.result()
     pass_on(stories)
     told = [both, *(story.found for story in stories)]
@@ -89,7 +92,7 @@ def fit_page(
         columns=columns,
         total=int(d.totals.statuses.sum()),
         has_errors=not d.design.errors.absent,
-        explained=list(opening.explained(d)) if d.complete and not of_model.failed else [],
+        explained=explaining.result(),
         at_fault=of_model.failed,
         verdict=both and verdict(both),
         errors=d.inference.label,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -122,9 +122,11 @@ def _largest_change(line: Mapping[str, Any]) -> str:
     return f"{line['term']} changes most without {row_words([line['row']])}, {change}."
 
 
-def explained(d: Diagnostics) -> Iterator[tuple[str, list[str]]]:
+def explained(d: Diagnostics) -> list[tuple[str, list[str]]]:
     """The first few rows in words, but for their cut-offs, which the table shows."""
+    if not d.complete:
+        return []
     top = rows_to_check(d)[: EXPLAINED if is_quick(d) else 1]
-    for row in top[ranking_of(d).past[top]].tolist():
-        found = explain_position(d, row)
-        yield _opening(bare_label(found.row)), found.said(*(tag for tag in FINDINGS if tag != "broken rules"))
+    tags = [tag for tag in FINDINGS if tag != "broken rules"]
+    explanations = (explain_position(d, row) for row in top[ranking_of(d).past[top]].tolist())
+    return [(_opening(bare_label(found.row)), found.said(*tags)) for found in explanations]

@@ -12,7 +12,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from undue.display import as_html
 from undue.errors import counted
@@ -31,9 +31,9 @@ _SETTINGS = {
     **dict.fromkeys(("text.color", "axes.labelcolor", "xtick.labelcolor", "ytick.labelcolor"), "#1c2530"),
 }
 _SVG = Markup('<svg viewBox="0 0 {:g} {:g}" role="group" aria-label="{}">{}{}</svg>')
-_SPOT = Markup(
-    '<circle class="spot" cx="{:.2f}" cy="{:.2f}" r="{:.0f}" data-name="{name}">'
-    "<title>{name}\n{}</title></circle>"
+_SPOT = (
+    '<circle class="spot" cx="{x:.2f}" cy="{y:.2f}" r="{radius:.0f}" data-name="{name}">'
+    "<title>{name}\n{detail}</title></circle>"
 )
 _DROPPED = re.compile(r'(?<=<g) id="[^"]*"|<style.*?</style>|(?<=>)\s+(?=<)', re.DOTALL)
 
@@ -65,19 +65,19 @@ def picture(draw: Callable[[], Axes], reading: str) -> list[Picture]:
     drawing = text.getvalue()
     body = drawing[drawing.index(">", drawing.index("<svg")) + 1 : drawing.rindex("</svg>")]
     width, height = ax.figure.bbox.size
-    targets = Markup().join(_hover_targets(ax, height))
+    targets = Markup("".join(_hover_targets(ax, height)))
     svg = _SVG.format(width, height, ax.get_title("left"), Markup(_DROPPED.sub("", body)), targets)
     return [Picture(svg, reading)]
 
 
-def _hover_targets(ax: Axes, height: float) -> Iterable[Markup]:
+def _hover_targets(ax: Axes, height: float) -> Iterable[str]:
     from undue.show.plot.names import Names
 
     for names in ax.artists:
         for spot in names.spots if isinstance(names, Names) else ():
             x, y = spot.transform.transform((spot.x, spot.y))
-            name = printable(spot.name)
-            yield _SPOT.format(x, height - y, 5 + spot.radius, spot.detail, name=name)
+            name, detail = escape(printable(spot.name)), escape(spot.detail)
+            yield _SPOT.format(x=x, y=height - y, radius=5 + spot.radius, name=name, detail=detail)
 
 
 class Cell(NamedTuple):

@@ -17,7 +17,9 @@ TELLING_MOVE, TELLING_SPREAD = 0.05, 0.003
 
 
 def outlier_statistics(model: LinearPredictor, rows: Ints | None) -> Floats:
-    test = _Test(model)
+    if rows is not None and not model.rows.family.free_dispersion:
+        return as_worker(_Test(model, rows), slice(None))
+    test = _Test(model, slice(None))  # a dispersion depends on the most influential row, wherever it is
     if rows is not None:
         return as_worker(test, rows)
     return np.hstack(
@@ -34,32 +36,38 @@ class _Test:
     nuisance parameter is taken without the row, and its uncertainty turns the normal reference into a t.
     """
 
-    def __init__(self, model: LinearPredictor) -> None:
-        fit, family, models = model.estimates, model.rows.family, model.model_of_rows()
-        self.y, self.family, self.student = model.rows.y, family, model.measure("student_resid")
+    def __init__(self, model: LinearPredictor, scope: Ints | slice) -> None:
+        """`scope` are the rows that may be tested. A call chooses among them."""
+        fit, family, models = model.estimates, model.rows.family, model.model_of_rows()[scope]
+        self.y, self.family, self.student = model.rows.y[scope], family, model.measure("student_resid")[scope]
         spare = np.maximum(fit.n - fit.rank - 1, 0)
         self.freedom = (spare if family.free_dispersion else spare + np.inf)[models]
         if family.normal:
             return
-        self.units, self.eta, hat = units_of(model), model.linear_predictor, model.measure("hat")
-        self.nuisance, self.dispersion = model.nuisance_of_rows(), fit.dispersion[models]
+        eta, nuisance, hat = model.linear_predictor, model.nuisance_of_rows(), model.measure("hat")
+        self.units, self.eta, self.nuisance = units_of(model).take(scope), eta[scope], nuisance[:, scope]
         point = family.at(self.y, self.eta, *self.nuisance)
-        mean, self.widening = point.base.mean, np.ones(len(hat))
-        self.move = np.abs(point.score() / point.expected()) * hat / (1 - hat)
+        mean, self.widening, self.dispersion = point.base.mean, np.ones(len(models)), fit.dispersion[models]
+        self.move = np.abs(point.score() / point.expected()) * hat[scope] / (1 - hat[scope])
         telling = self.move > TELLING_MOVE * family.link.scale(self.eta)
-        if model.estimates_nuisance and (slope := family.variance_slope(mean, *self.nuisance)) is not None:
+        if (
+            model.estimates_nuisance
+            and (slopes := family.variance_slope(family.mean(eta), *nuisance)) is not None
+        ):
             # A row's information about the parameter is half the square of that slope.
-            information, share = model.sum_in_model(slope**2), (1 - fit.rank / fit.n)[models]
+            information, leveraged = (model.sum_in_model(it * slopes)[scope] for it in (slopes, hat))
+            slope, share = slopes[scope], (1 - fit.rank / fit.n)[models]
             self.freedom = np.maximum((information / slope**2 - 1) * share, 1)
             # Maximum likelihood underestimates it, as it does a variance.
-            self.widening = np.sqrt(1 + slope * model.sum_in_model(hat * slope) / (information * share))
+            self.widening = np.sqrt(1 + slope * leveraged / (information * share))
             telling |= family.deviance(self.y, mean, *self.nuisance) > TELLING_SPREAD * self.freedom
         rows = np.flatnonzero(telling & ~np.isnan(self.student))
-        distance, reported = _deleted(model, rows)
+        positions = rows if isinstance(scope, slice) else scope[rows]
+        distance, reported = _deleted(model, positions)
         deleted = family.working(reported).T
         self.nuisance[:, rows] = np.where(np.isnan(deleted), self.nuisance[:, rows], deleted)
         # The other rows' curvature differs between the two fits: take it halfway.
-        stretch = np.sqrt(model.beyond_one_step(rows, distance))
+        stretch = np.sqrt(model.beyond_one_step(positions, distance))
         self.move[rows] *= np.where(np.isfinite(stretch), stretch, 1)
         if family.free_dispersion:
             dominant, rest = _without_dominant(model, rows, distance)

@@ -84,5 +84,7 @@ class LinearPredictor(Fitted, HasLinearPredictor):
 
     def sum_in_model(self, values: NDArray[Any]) -> Floats:
         """For each row, the sum over its model's rows, skipping NaN."""
+        if self.rows.codes is None:
+            return np.broadcast_to(np.sum(values, dtype=float, where=~np.isnan(values)), len(values))
         places = self.model_of_rows() + 1
         return np.bincount(places, np.where(np.isnan(values), 0, values))[places].astype(float, copy=False)

@@ -4,12 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from undue.engine.arrays import Floats, Ints, spans, times
+from undue.engine.arrays import Bools, Floats, Ints, spans, times
 from undue.engine.estimators.glm.predictor import LinearPredictor
-from undue.engine.likelihood.predictive import Law, Units
+from undue.engine.likelihood.predictive import CountLaw, Law, Units
 from undue.engine.run.threads import as_worker, in_threads
 
 SIMULATED_IN_FULL = 1000  # with more rows, least squares residuals are close enough to independent
+LARGEST_SUMMED = 100  # a count up to which adding chances is quicker than an incomplete beta function
+LEAST_SUMMED = 1e-6  # a smaller tail would lose digits in being taken from 1
 
 
 def units_of(fit: LinearPredictor, sampled: bool = False) -> Units:
@@ -72,17 +74,47 @@ def normal_residuals(fit: LinearPredictor, seed: int) -> tuple[Floats, str]:
 
 def _quantile_residuals(fit: LinearPredictor, seed: int) -> Floats:
     """Dunn and Smyth's (1996): the normal score of a uniform point between P(Y < y) and P(Y <= y)."""
-    models, mean = fit.model_of_rows(), np.where(fit.used, fit.measure("fitted"), np.nan)
-    dispersion, nuisance = fit.estimates.dispersion[models], fit.nuisance_of_rows()
-    each = fit.rows.family.law(fit.rows.y, mean, units_of(fit), dispersion, *nuisance)
-    share = np.random.default_rng(seed).random(len(mean))
+    family, models, units = fit.rows.family, fit.model_of_rows(), units_of(fit)
+    fitted, used, nuisance = fit.measure("fitted"), fit.used, family.working(fit.estimates.nuisance).T
+    share = np.random.default_rng(seed).random(len(models))
 
     def job(rows: slice) -> Floats:
-        return each.take(rows).normal_score(share[rows])
+        own, mean = models[rows], np.where(used[rows], fitted[rows], np.nan)
+        law = family.law(
+            fit.rows.y[rows], mean, units.take(rows), fit.estimates.dispersion[own], *nuisance[:, own]
+        )
+        return (SummedCounts(**vars(law)) if type(law) is CountLaw else law).normal_score(share[rows])
 
     return np.concatenate(
-        list(in_threads(lambda rows: as_worker(job, rows), list(spans(len(share), 65_536))))
+        list(in_threads(lambda rows: as_worker(job, rows), list(spans(len(share), 32_768))))
     )
+
+
+class SummedCounts(CountLaw):
+    """The same law, with the tails of small whole counts found by adding up their chances."""
+
+    def own_tail(self, upper: Bools, share: Floats | float) -> Floats:
+        small = np.flatnonzero((self.value <= LARGEST_SUMMED) & (self.value == np.rint(self.value)))
+        small = small[np.argsort(self.value[small].astype(np.uint8), kind="stable")]
+        share, tail = np.broadcast_to(share, len(upper)), np.full(len(upper), np.nan)
+        below, own = self.take(small).chances_in_order()
+        lower_tail = below + (1 - share[small]) * own
+        tail[small] = np.where(upper[small], 1 - lower_tail, lower_tail)
+        rest = np.flatnonzero(~(tail > LEAST_SUMMED))
+        tail[rest] = CountLaw.own_tail(self.take(rest), upper[rest], share[rest])
+        return tail
+
+    def chances_in_order(self) -> tuple[Floats, Floats]:
+        """P(Y < y) and P(Y = y) for ascending y, by Panjer's recursion: P(j) = (a + b / j) P(j - 1)."""
+        excess = self.quadratic * self.mean
+        own = np.exp(-self.mean * np.where(excess == 0, 1, np.log1p(excess) / excess))
+        a, b = excess / (1 + excess), (self.mean - excess) / (1 + excess)
+        below = np.zeros(len(own))
+        counts = np.arange(1, self.value.max(initial=0) + 1)
+        for j, first in zip(counts, np.searchsorted(self.value, counts), strict=True):
+            below[first:] += own[first:]
+            own[first:] *= a[first:] + b[first:] / j
+        return below, own
 
 
 def studentised_noise(
