@@ -133,3 +133,19 @@ def test_many_groups_need_no_refits_and_equal_them(family, shape, by, monkeypatc
         np.testing.assert_allclose(
             found.table.loc[level, d.fit.nuisance_names].astype(float), rest.nuisance[0], 1e-6
         )
+
+
+@pytest.mark.parametrize("method", ["deletion", "refit"])
+def test_a_deletion_from_a_thin_table_can_raise_a_new_peak(method):
+    """The peak next to the full fit's has a variance of 0, and is lower than the one that lme4 finds."""
+    data = pd.DataFrame(
+        {
+            "g": [1, 3, 3, 1, 3, 3, 2, 3, 0, 2],
+            "h": [1, 1, 0, 0, 1, 0, 1, 1, 0, 1],
+            "x": [-0.87, -1.51, 0.39, -0.67, -1.92, -0.81, -0.47, -1.19, -1.49, 0.04],
+            "y": [2.27, 0.53, -0.57, 3.03, 1.78, 1.01, 3.85, 0.87, 2.97, 0.61],
+        }
+    )
+    d = undue.diagnose("y ~ x + (1 | g/h)", data, reml=False)
+    change = d.dfbeta[6] if method == "deletion" else d.without([6]).fit.dfbeta_from(d.fit)[0]
+    np.testing.assert_allclose(d.coefficients()["estimate"] - change, [0.838954, -1.09001], rtol=1e-4)

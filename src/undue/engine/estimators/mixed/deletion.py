@@ -16,7 +16,7 @@ from undue.engine.estimators.mixed.fit import Fit
 from undue.engine.estimators.mixed.gaussian import GaussianLikelihood
 from undue.engine.estimators.mixed.layouts import Nested
 from undue.engine.estimators.mixed.likelihood import BATCH, Cuts, in_batches
-from undue.engine.estimators.mixed.peaks import DISTINCT, FAR, SEARCHED_UP_TO, candidates
+from undue.engine.estimators.mixed.peaks import DISTINCT, FAR, SEARCHED_UP_TO, candidates, is_thin
 from undue.engine.linalg.runs import Runs, members_by_set
 from undue.engine.run.batches import batch_mapper
 from undue.engine.run.threads import in_threads
@@ -86,7 +86,7 @@ def delete_quickly(fit: Fit, sets: Ints, count: int) -> Solved:
         np.full((count, len(fit.columns)), np.nan), np.full((count, width), np.nan), np.zeros(count, bool)
     )
     sets, likelihood = sets[fit.order], fit.likelihood
-    if not (isinstance(likelihood.data.layout, Nested) and fit.identified):
+    if not (isinstance(likelihood.data.layout, Nested) and fit.identified) or is_thin(likelihood):
         return found
     every = Removals(fit, sets)
     touched = every.sets.sum(likelihood.costs[every.cuts.units])

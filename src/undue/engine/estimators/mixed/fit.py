@@ -21,6 +21,7 @@ from undue.engine.estimators.mixed.peaks import (
     SEARCHED_UP_TO,
     candidates,
     highest_peak,
+    is_thin,
     scattered_starts,
 )
 from undue.engine.likelihood.families import family_of
@@ -72,6 +73,8 @@ class Fit:
             found = maximise(likelihood.objective, start, likelihood.folds, information)
             shift = found.parameters - start
             afresh = not found.converged or self._doubts(found, shift @ information @ shift)
+            if found.converged and is_thin(likelihood):
+                starts.append(likelihood.start)
         if not found.converged:
             found = maximise(likelihood.objective, likelihood.start, likelihood.folds)
         if afresh and len(self.order) <= SEARCHED_UP_TO:
@@ -82,8 +85,10 @@ class Fit:
     def _doubts(self, found: Maximum, squared_shift: float) -> bool:
         """Whether a refit may have a higher peak than the one next to the full fit's."""
         likelihood = self.likelihood
-        if squared_shift > FAR**2 or not self.screened:
-            return squared_shift > FAR**2
+        if squared_shift > FAR**2 or is_thin(likelihood):
+            return True
+        if not self.screened:
+            return False
         values = likelihood.objective(np.vstack([found.parameters, candidates(likelihood.covariance)]))[0]
         return bool((values > values[0] + DISTINCT).any())
 

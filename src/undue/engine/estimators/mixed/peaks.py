@@ -12,6 +12,14 @@ SEARCHED_UP_TO = 2000  # rows
 FAR = 1.5  # standard errors; a deletion that moves a small fit further is searched afresh
 DISTINCT = 1e-6  # in the log-likelihood
 PLAUSIBLE = 3.0  # likewise
+# In simulated tables, only those this thin had deletions that raised a new peak without a sign of it.
+THIN_ROWS_PER_PARAMETER, MOST_THIN_ROWS = 12, 50
+
+
+def is_thin(likelihood: Likelihood) -> bool:
+    """Whether the variances rest on so few rows that every deletion must be searched as a fresh fit is."""
+    parameters = sum(len(fold) for fold in likelihood.folds)
+    return len(likelihood.data.y) <= min(THIN_ROWS_PER_PARAMETER * parameters, MOST_THIN_ROWS)
 
 
 def candidates(covariance: Covariance) -> Floats:
