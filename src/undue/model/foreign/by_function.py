@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from undue.errors import InputError
+from undue.model.foreign.statsmodels_model import formula_of, is_penalised, rows_left_out
 
 _NOT_SETTINGS = ("missing", "missing_idx", "hasconst", "formula", "design_info", "model_spec")
 
@@ -35,11 +36,7 @@ def for_statsmodels(result: Any) -> str:
     same = [f"{name}={_code_for(name, it)}" for name, it in settings.items() if name not in by_row]
     by_row = {name: it for name, it in by_row.items() if "weights" not in name or np.any(it != 1)}
     columns = {name: _column_with(model, values) for name, values in by_row.items()}
-    if (
-        isinstance(getattr(model, "formula", None), str)
-        and hasattr(model.data, "frame")
-        and all(columns.values())
-    ):
+    if formula_of(model) and hasattr(model.data, "frame") and all(columns.values()):
         given = [repr(model.formula), "data=t", *(f"{name}={column}" for name, column in columns.items())]
         build, data = "m.from_formula", "result.model.data.frame"
     else:
@@ -83,7 +80,7 @@ def _column_with(model: Any, values: Any) -> str | None:
     """The code for the column of the user's table that holds these values."""
     frame = getattr(model.data, "frame", None)
     if isinstance(frame, pd.DataFrame) and np.ndim(values) == 1:
-        rows = frame.take(np.delete(np.arange(len(frame)), getattr(model.data, "missing_row_idx", [])))
+        rows = frame.take(np.delete(np.arange(len(frame)), rows_left_out(model)))
         for name, column in rows.items():
             if len(column) == len(values) and _same(column.to_numpy(), np.asarray(values)):
                 return f"t[{name!r}]"
@@ -103,17 +100,15 @@ def _rows(code: str, values: Any) -> str:
 
 def _fitting(result: Any) -> tuple[str, str]:
     """The call that fits the model, and what the user must check in it."""
-    kind, usual = type(result).__name__, "any other arguments that you gave to fit()"
-    if kind.startswith(("Regularized", "L1")) or getattr(result, "regularized", False):
+    usual = "any other arguments that you gave to fit()"
+    if is_penalised(result):
         return "fit_regularized(alpha=0.1)", "your own penalty in place of alpha=0.1"
     if getattr(result, "constraints", None) is not None:
         return "fit_constrained((result.constraints.coefs, result.constraints.constants))", usual
     if hasattr(result, "q"):
         return f"fit(q={result.q:g})", usual
-    if hasattr(result, "mle_settings") and (method := result.mle_settings.get("optimizer")) not in (
-        None,
-        "IRLS",
-    ):
+    method = result.mle_settings.get("optimizer") if hasattr(result, "mle_settings") else None
+    if method not in (None, "IRLS"):
         return f"fit(method={method!r}, maxiter=1000, disp=0)", usual
     return "fit()", usual
 
@@ -122,15 +117,12 @@ def for_sklearn(estimator: Any, final: Any, given: dict[str, Any]) -> str:
     """`given` holds the X, y and sample_weight that were passed."""
     if not hasattr(final, "coef_"):
         return "from_function diagnoses any numbers that your own function computes from a fit."
-    weight = "sample_weight" if estimator is final else f"{estimator.steps[-1][0]}__sample_weight"
+    weight, fresh = "sample_weight", "type(estimator)(**estimator.get_params(deep=False))"
+    if estimator is not final:
+        weight, fresh = f"{estimator.steps[-1][0]}__sample_weight", "estimator.__sklearn_clone__()"
     parts = {name: _rows(name, it) for name, it in given.items() if it is not None}
     parts |= {name: f"[{name}[at] for at in t]" for name, it in given.items() if isinstance(it, list | tuple)}
     arguments = [f"{weight}={code}" if name == "sample_weight" else code for name, code in parts.items()]
-    fresh = (
-        "type(estimator)(**estimator.get_params(deep=False))"
-        if estimator is final
-        else "estimator.__sklearn_clone__()"
-    )
     rows = np.shape(given["X"])[0]
     line = f"undue.from_function(lambda t: {fresh}.fit({', '.join(arguments)}), range({rows}))"
     return f"To diagnose it by refits, with your own `estimator`, `X` and `y`, run:\n{line}"

@@ -60,8 +60,10 @@ class Correction(ABC):
     def _counts(self, fit: Fitted, kept: Bools, errors: Errors) -> Counts:
         effects = unnested = 0
         for level in (codes[kept] for codes in self.factors):
-            effects += (free := int(np.count_nonzero(np.bincount(level))) - 1)
-            unnested += free * (not any(is_nested(level, way.codes[kept]) for way in errors.clusters))
+            free = int(np.count_nonzero(np.bincount(level))) - 1
+            effects += free
+            if not any(is_nested(level, way.codes[kept]) for way in errors.clusters):
+                unnested += free
         n = kept.sum(keepdims=True) if self.factors else fit.estimates.n
         return Counts(n, (~fit.estimates.aliased).sum(axis=1), effects, unnested, np.full(len(n), np.nan))
 
@@ -77,7 +79,7 @@ class AsPyfixest(Correction):
     def factor_and_df(self, counts: Counts, errors: Errors) -> tuple[Floats, Floats]:
         n, clusters = counts.n, counts.clusters
         effects = {"none": 0, "full": counts.effects + 1, "nonnested": counts.unnested + 1}[self.k_fixef]
-        residual = n - counts.coefficients - effects * bool(self.factors)
+        residual = n - counts.coefficients - (effects if self.factors else 0)
         is_white = not (errors.classical or errors.clusters)
         factor = (n if is_white else n - 1) / residual if self.k_adj else np.ones(len(n))
         if errors.classical and self.least_squares:  # it divides the squared residuals by n - 1
@@ -97,5 +99,6 @@ class AsLinearmodels(Correction):
     def factor_and_df(self, counts: Counts, errors: Errors) -> tuple[Floats, Floats]:
         n, coefficients = counts.n, counts.coefficients + self.constant
         effects = counts.effects + (not self.constant) if self.factors else 0
-        factor = (n - self.each_way) / (n - effects * self.counts_effects - coefficients * self.debiased)
+        counted = (effects if self.counts_effects else 0) + (coefficients if self.debiased else 0)
+        factor = (n - 1 if self.each_way else n) / (n - counted)
         return factor, np.where(self.debiased, n - coefficients - effects, np.inf)

@@ -1,6 +1,5 @@
 """Deletion for any model, by calling the user's own function."""
 
-import os
 import textwrap
 import warnings
 from collections.abc import Callable
@@ -24,13 +23,17 @@ from undue.model.diagnostics import Diagnostics
 from undue.model.error_choice import NO_ERRORS, Errors
 from undue.model.focus import named_terms
 from undue.model.foreign.returned import Returned, aligned, read_returned
-from undue.model.foreign.statsmodels import terms_of
+from undue.model.foreign.statsmodels_model import formula_of, rows_left_out, terms_of
 from undue.model.ids import id_columns, labelled
 from undue.notes import detail, warning
 
 NO_COVARIANCE = detail(
     "The function returns no covariance, so there are no standard errors, Cook's distances or tests. "
     "dfbeta has each row's change in each coefficient."
+)
+NOT_REPEATABLE = warning(
+    "Two calls of the function on the same rows gave different coefficients, so part of each change is "
+    "chance. Fix its random seed."
 )
 
 
@@ -85,12 +88,7 @@ def from_function(
     refitter = _Refitter(fit, rows, full)
     notes = [NO_COVARIANCE] if full.covariance is None else []
     if not np.allclose(refitter(every[:0]).coef, full.coef, rtol=1e-9, atol=1e-12, equal_nan=True):
-        notes.append(
-            warning(
-                "Two calls of the function on the same rows gave different coefficients, so part of each "
-                "change is chance. Fix its random seed."
-            )
-        )
+        notes.append(NOT_REPEATABLE)
     design = Design(
         x=np.broadcast_to(1.0, (len(table), len(full.names))),
         y=y,
@@ -100,7 +98,7 @@ def from_function(
         ids=table[names] if names else None,
         response=response,
         terms=terms_of(model) if response and list(model.exog_names) == full.names else None,
-        formula=formula if isinstance(formula := getattr(model, "formula", None), str) else None,
+        formula=formula_of(model),
         data=frame,
         notes=notes,
         errors=NO_ERRORS if full.covariance is None else Errors(name=_errors_name(result)),
@@ -122,11 +120,9 @@ class _Rows:
         """A copy, which the function may alter as it likes."""
         if self.native is None:
             return self.table.take(kept) if len(kept) < len(self.table) else copy_of_table(self.table)
-        if hasattr(self.native, "take"):
-            return deepcopy(
-                self.native.take(kept, **{"axis": 0} if isinstance(self.native, np.ndarray) else {})
-            )
-        return self.native[kept]
+        if isinstance(self.native, np.ndarray) or not hasattr(self.native, "take"):
+            return self.native[kept]
+        return deepcopy(self.native.take(kept))
 
 
 def _rows_of(data: Any) -> _Rows:
@@ -138,11 +134,7 @@ def _rows_of(data: Any) -> _Rows:
     if isinstance(data, pd.Series):
         return _Rows(copy_of_table(data.to_frame()), data.copy())
     table = copy_of_table(data if isinstance(data, pd.DataFrame) else as_frame(data))
-    is_native = (
-        hasattr(data, "schema")
-        and hasattr(data, "shape")
-        and not isinstance(data, pd.DataFrame | os.PathLike)
-    )
+    is_native = hasattr(data, "schema") and hasattr(data, "shape") and not isinstance(data, pd.DataFrame)
     return _Rows(table, deepcopy(data) if is_native else None)
 
 
@@ -185,7 +177,7 @@ def _response(model: Any, table: pd.DataFrame) -> tuple[str, Floats]:
     """
     held, y = getattr(model, "data", None), np.zeros(len(table))
     endog, labels = getattr(model, "endog", None), getattr(held, "row_labels", None)
-    dropped = np.asarray(getattr(held, "missing_row_idx", ()), np.intp)
+    dropped = rows_left_out(model)
     if getattr(endog, "ndim", 0) != 1 or labels is None or len(labels) + len(dropped) != len(table):
         return "", y
     if not table.index.delete(dropped).equals(labels) or not isinstance(model.endog_names, str):

@@ -36,9 +36,8 @@ def with_random_effects(design: Design, result: Any) -> Design:
             pairs = pd.MultiIndex.from_arrays([levels, within]).factorize(sort=True)
             labels = [f"{outer}:{inner + 1}" for outer, inner in pairs[1]]
             groupings[grouping] = pd.Categorical.from_codes(pairs[0], labels)
-        parts[part := f"{component} | {name}"] = Part(
-            z[:, None], ["Intercept" if (z == 1).all() else component], {}, None
-        )
+        part, effect = f"{component} | {name}", "Intercept" if (z == 1).all() else component
+        parts[part] = Part(z[:, None], [effect], {}, None)
         terms.append(RandomTerm(part, grouping, True))
     structure = Structure(random=terms)
     return replace(
@@ -57,12 +56,8 @@ def _correlated(result: Any) -> bool:
     if (free := result.freepat) is None:
         return True
     pattern = np.asarray(free.cov_re) != 0
-    if not (
-        np.all(free.fe_params)
-        and np.all(free.vcomp)
-        and pattern.diagonal().all()
-        and pattern.sum() in (len(pattern), pattern.size)
-    ):
+    only_correlations_held = np.all(free.fe_params) and np.all(free.vcomp) and pattern.diagonal().all()
+    if not (only_correlations_held and pattern.sum() in (len(pattern), pattern.size)):
         raise InputError(
             "undue cannot represent this `free` pattern: only all correlations, or none, held at 0."
         )

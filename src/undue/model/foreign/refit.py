@@ -29,6 +29,16 @@ def left_out_note(library: str, rows: int, drops_singletons: bool = False) -> st
     return f"{library} left out {counted(rows, 'row')} with {why}."
 
 
+def unconverged(library: str) -> str:
+    return f"{library} may have stopped before it converged"
+
+
+def with_note(found: Diagnostics, note: str, **changes: Any) -> Diagnostics:
+    """The same fit, with this note and any further changes to its design."""
+    design = replace(found.design, notes=[*found.design.notes, note], **changes)
+    return Diagnostics(design, found.method, found.cutoffs, found.fit)
+
+
 def with_instruments(design: Design, endogenous: Collection[str], instruments: Any) -> Design:
     """`endogenous` names columns of the design, and `instruments` is a table."""
     terms = [term for term, own in (design.terms or {}).items() if design.columns[own[0]] in endogenous]
@@ -61,13 +71,12 @@ def diagnose_again(
     design: Design, theirs: Floats, causes: str, method: str | None, cutoffs: Any
 ) -> Diagnostics:
     diagnostics = Diagnostics(design, method=method, cutoffs=cutoffs)
-    engine = diagnostics.fit
     if _differs(diagnostics, theirs):
         note = warning(
             f"The coefficients that you passed are not the maximum-likelihood fit to these rows: {causes}. "
             "The diagnostics are for the maximum-likelihood fit."
         )
-        return Diagnostics(replace(design, notes=[*design.notes, note]), method, cutoffs, engine)
+        return with_note(diagnostics, note)
     return diagnostics
 
 
@@ -82,8 +91,7 @@ def diagnose_with_own_errors(
     cutoffs: Any,
 ) -> Diagnostics:
     """`ours` should give `theirs`, which hold the library's covariance."""
-    cause = f"{library} may have stopped before it converged"
-    found = diagnose_again(with_question(design, ours, focus), coef, cause, method, cutoffs)
+    found = diagnose_again(with_question(design, ours, focus), coef, unconverged(library), method, cutoffs)
     return with_errors_checked(found, theirs)
 
 
@@ -106,13 +114,11 @@ def with_errors_checked(diagnostics: Diagnostics, theirs: Errors) -> Diagnostics
     with np.errstate(invalid="ignore"):
         differ = np.abs(ours / np.sqrt(np.diag(theirs.given)) - 1) > SAME_ERRORS
     # Beside an aliased or infinite coefficient, theirs are of other parameters.
-    if diagnostics.inference.judged and not (
-        differ.any() and np.isfinite(diagnostics.fit.estimates.coef).all()
-    ):
+    comparable = np.isfinite(diagnostics.fit.estimates.coef).all()
+    if diagnostics.inference.judged and not (comparable and differ.any()):
         return diagnostics
     note = warning(
         f"Its {theirs.name} standard errors cannot be computed again in a refit, so nothing is said about "
         "significance. The measures and shifts stand."
     )
-    design = replace(diagnostics.design, errors=theirs, notes=[*diagnostics.design.notes, note])
-    return Diagnostics(design, diagnostics.method, diagnostics.cutoffs, diagnostics.fit)
+    return with_note(diagnostics, note, errors=theirs)

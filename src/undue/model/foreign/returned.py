@@ -38,15 +38,16 @@ def read_returned(result: Any) -> Returned:
         raise InputError(
             f"The function returns several coefficients called {listing(repeated)}. Name each once."
         )
+    df = np.inf
+    if getattr(result, "use_t", False) is True:
+        df = float(getattr(result, "df_resid_inference", None) or result.df_resid)
     unscaled: Any = getattr(result, "normalized_cov_params", None)
     return Returned(
         names=names,
         named=named,
         coef=given.to_numpy() + 0.0,  # a copy, with no -0
         covariance=None if covariance is None else _square(covariance, given.index),
-        df=float(getattr(result, "df_resid_inference", None) or result.df_resid)
-        if getattr(result, "use_t", False) is True
-        else np.inf,
+        df=df,
         unscaled=np.array(unscaled, float) if np.shape(unscaled) == (len(names),) * 2 else None,
     )
 
@@ -140,6 +141,8 @@ def _rebased(names: Sequence[str], present: Bools, table: pd.DataFrame) -> Bools
     """The coefficients that mean something else, since a level that had a dummy is now the baseline."""
     rebased = np.zeros(len(names), bool)
     for name in np.array(names, object)[~present]:
+        if ":" in name:
+            continue
         for column, values in table.items():
             # As a formula names a dummy, and as pandas' get_dummies does.
             word = re.compile(rf"(?<!\w){re.escape(str(column))}(?!\w)")
@@ -148,7 +151,7 @@ def _rebased(names: Sequence[str], present: Bools, table: pd.DataFrame) -> Bools
             ]
             if name.startswith(f"{column}_"):
                 dummies.append((f"{column}_", name.removeprefix(f"{column}_")))
-            for start, level in dummies if ":" not in name else ():
+            for start, level in dummies:
                 if level in set(map(str, values.unique())):
                     rebased |= _depends_on_baseline(names, start)
     return rebased

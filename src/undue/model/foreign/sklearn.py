@@ -26,6 +26,7 @@ _FAMILIES = {
     "PoissonRegressor": ("poisson", None),
     "GammaRegressor": ("gamma", "log"),
 }
+_CAUSES = "the estimator may have been fitted to other rows or weights, or have stopped before it converged"
 
 
 def from_sklearn(
@@ -73,12 +74,8 @@ def from_sklearn(
         data=X.copy() if isinstance(X, pd.DataFrame) else None,
         notes=["The pipeline's earlier steps are held as fitted when a row is deleted."] if steps else [],
     )
-    causes = (
-        "the estimator may have been fitted to other rows or weights, or have stopped before it converged"
-    )
-    return diagnose_again(
-        with_question(rates_as_counts(design, weights), Errors(), focus), theirs, causes, method, cutoffs
-    )
+    design = with_question(rates_as_counts(design, weights), Errors(), focus)
+    return diagnose_again(design, theirs, _CAUSES, method, cutoffs)
 
 
 def _last_step(estimator: Any) -> tuple[Any, list[Any]]:
@@ -99,10 +96,8 @@ def _family(final: Any) -> Family:
     settings = final.get_params()
     # From scikit-learn 1.10 a logistic model has both settings, and C rules only where it is a number.
     strength, unpenalised = ("C", np.inf) if isinstance(settings.get("C"), Real) else ("alpha", 0)
-    if np.any(settings.get(strength, 0) != unpenalised) and settings.get("penalty", "l2") not in (
-        None,
-        "none",
-    ):
+    has_penalty = settings.get("penalty", "l2") not in (None, "none")
+    if has_penalty and np.any(settings.get(strength, 0) != unpenalised):
         raise UnrepresentedError(
             f"undue cannot represent a penalised {name} ({strength}={settings[strength]}). "
             f"Fit it with {strength}={'np.inf' if unpenalised else 0}."
@@ -139,9 +134,8 @@ def _features(final: Any, steps: list[Any], given: Any) -> tuple[Floats, list[st
     frame = as_frame(given) if hasattr(given, "columns") else pd.DataFrame(given, copy=False)
     if hasattr(given, "columns") and hasattr(final, "feature_names_in_"):
         names = list(final.feature_names_in_)  # in the order of the coefficients
-    x = np.array(
-        [numeric_column(frame, name) for name in (names if not steps and names else frame.columns)]
-    ).T
+    columns = names if names and not steps else frame.columns
+    x = np.array([numeric_column(frame, name) for name in columns]).T
     return x, names or [f"x{at}" for at in range(x.shape[1])]
 
 

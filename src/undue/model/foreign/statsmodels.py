@@ -18,9 +18,11 @@ from undue.model.foreign.refit import (
     diagnose_again,
     left_out_note,
     rates_as_counts,
+    unconverged,
     with_errors_checked,
 )
 from undue.model.foreign.statsmodels_errors import as_given, errors_of
+from undue.model.foreign.statsmodels_model import formula_of, is_penalised, rows_left_out, terms_of
 from undue.model.question import with_question
 
 _MODELS = {
@@ -59,7 +61,7 @@ def from_statsmodels(
         family, k = _family(result)
     model, notes = result.model, list[str]()
     x = np.array(model.exog, float)  # a copy: statsmodels shares the caller's arrays
-    if dropped := len(getattr(model.data, "missing_row_idx", ())):
+    if dropped := len(rows_left_out(model)):
         notes.append(left_out_note("statsmodels", dropped))
     y, trials = np.array(model.endog, float), None
     if np.any(getattr(model, "n_trials", 1) != 1):
@@ -86,7 +88,7 @@ def from_statsmodels(
         index=index,
         response=str(model.endog_names if isinstance(model.endog_names, str) else model.endog_names[0]),
         terms=terms_of(model),
-        formula=formula if isinstance(formula := getattr(model, "formula", None), str) else None,
+        formula=formula_of(model),
         data=data,
         notes=notes,
     )
@@ -102,9 +104,7 @@ def from_statsmodels(
         design, places = two_part.with_zero_part(design, model)
     theirs = np.asarray(result.params, float)[places]
     design = with_question(design, errors_of(result, places, data), focus)
-    found = diagnose_again(
-        design, theirs, "statsmodels may have stopped before it converged", method, cutoffs
-    )
+    found = diagnose_again(design, theirs, unconverged("statsmodels"), method, cutoffs)
     if design.kind == "two_part" and design.errors.classical:
         return two_part.with_errors_noted(found, result, places)
     return found if design.errors.classical else with_errors_checked(found, as_given(result, places))
@@ -121,7 +121,7 @@ def _refuse_unsupported(result: Any) -> None:
         raise UnrepresentedError(
             f"undue cannot represent a {name} model. It takes GLM, {', '.join([*_MODELS, *two_part.MODELS])}."
         )
-    if kind.startswith(("Regularized", "L1")) or getattr(result, "regularized", False):
+    if is_penalised(result):
         raise UnrepresentedError(
             f"undue cannot represent a penalised {name} fit (fit_regularized). Use fit()."
         )
@@ -202,7 +202,7 @@ def _weights(model: Any, family: Family, notes: list[str]) -> Any:
 
 def _rows(model: Any) -> tuple[pd.Index, pd.DataFrame | None]:
     """The labels of the fitted rows, and those rows of the user's table where the model keeps it."""
-    dropped = np.asarray(getattr(model.data, "missing_row_idx", ()), np.intp)
+    dropped = rows_left_out(model)
     kept = np.delete(np.arange(len(model.endog) + len(dropped)), dropped)
     labels = pd.Index(kept) if model.data.row_labels is None else model.data.row_labels
     frame = getattr(model.data, "frame", None)
@@ -217,16 +217,3 @@ def _rows(model: Any) -> tuple[pd.Index, pd.DataFrame | None]:
         if isinstance(name, str) and name in rows and pd.api.types.is_numeric_dtype(rows[name])
     )
     return labels, rows if same else None
-
-
-def terms_of(model: Any) -> dict[str, list[int]] | None:
-    spec = getattr(model.data, "model_spec", None) or getattr(model.data, "design_info", None)
-    if spec is None:
-        return None
-    places = range(model.exog.shape[1])
-    # patsy's terms have a name(); formulaic's print as theirs.
-    terms = {
-        term.name() if hasattr(term, "name") else str(term): list(places[span])
-        for term, span in spec.term_slices.items()
-    }
-    return {name: columns for name, columns in terms.items() if name not in ("Intercept", "1") and columns}

@@ -10,6 +10,7 @@ from undue.engine.likelihood.families import Family, family_of
 from undue.model.design import Design
 from undue.model.diagnostics import Diagnostics
 from undue.model.foreign.by_function import UnrepresentedError
+from undue.model.foreign.refit import with_note
 from undue.model.kinds.two_part import with_both_parts
 from undue.model.structure import Part
 
@@ -28,23 +29,18 @@ def count_family(model: Any) -> Family:
 
 def with_zero_part(design: Design, model: Any) -> tuple[Design, Ints]:
     """`design` has the count part. With it come the places of its coefficients among statsmodels' own."""
-    width = design.x.shape[1]
-    if hasattr(model, "model2"):
-        # A Poisson count is above 0 with the chance 1 - exp(-mean): the complementary log-log link.
-        option, z, link = "hurdle", design.x, "cloglog"
-    else:
-        option, z, link = "zero", np.array(model.exog_infl, float).reshape(len(design.y), -1), model.inflation
-    names, first = [str(name) for name in model.exog_names], z.shape[1]
-    own = [name.removeprefix("inflate_").removeprefix("zm_") for name in names[:first]]
+    names, width = [str(name) for name in model.exog_names], design.x.shape[1]
+    hurdle = hasattr(model, "model2")
+    z = design.x if hurdle else np.array(model.exog_infl, float).reshape(len(design.y), -1)
+    first = z.shape[1]
     count = list(map(str, getattr(model.data.orig_exog, "columns", names[first : first + width])))
-    own = count if option == "hurdle" else own
-    part = Part(x=z, columns=own, terms=design.terms or {} if option == "hurdle" else {}, offset=None)
-    design = replace(
-        design,
-        columns=count,
-        parts={option: part},
-        structure=replace(design.structure, zero_link=link),
-    )
+    if hurdle:
+        # A Poisson count is above 0 with the chance 1 - exp(-mean): the complementary log-log link.
+        parts, link = {"hurdle": Part(z, count, design.terms or {}, None)}, "cloglog"
+    else:
+        own = [name.removeprefix("inflate_") for name in names[:first]]
+        parts, link = {"zero": Part(z, own, {}, None)}, model.inflation
+    design = replace(design, columns=count, parts=parts, structure=replace(design.structure, zero_link=link))
     return with_both_parts(design), np.r_[first : first + width, :first]
 
 
@@ -58,5 +54,4 @@ def with_errors_noted(found: Diagnostics, result: Any, places: Ints) -> Diagnost
     if not gap > 0.01:
         return found
     note = f"Standard errors here are from the observed information. statsmodels' differ by up to {gap:.0%}."
-    design = replace(found.design, notes=[*found.design.notes, note])
-    return Diagnostics(design, found.method, found.cutoffs, found.fit)
+    return with_note(found, note)

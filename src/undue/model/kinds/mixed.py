@@ -81,7 +81,8 @@ def _factor(design: Design, name: str, terms: list[RandomTerm], used: Bools) -> 
     for term, part in zip(terms, parts, strict=True):
         if part.offset is not None:
             raise InputError(f"({term.part}) holds an offset. Put it among the fixed effects.")
-        blocks += [len(blocks) + at * (not term.correlated) for at in range(len(part.columns))]
+        first, width = len(blocks), len(part.columns)
+        blocks += [first] * width if term.correlated else range(first, first + width)
     factor = Factor(
         name=name,
         codes=grouping.codes.astype(np.intp),

@@ -111,7 +111,8 @@ def _check_files(list_files: Callable[[], Sequence[str]], before: Mapping[str, t
         now = _stamps(list_files())
         changes = [(path, "added") for path in now if path not in before]
         changes += [(path, "rewritten") for path in before if now.get(path) != before[path]]
-    for path, change in changes:
+    if changes:
+        path, change = changes[0]
         raise InputError(
             f"The folder has changed since the diagnosis began: {path!r} was {change}. {_REMEDY}"
         )

@@ -127,9 +127,8 @@ class PartitionedDiagnostics(Diagnostics):
             self.fit = fit_absorbed(self.outline, run, recipe.design, recipe.keyed, recipe.method)
             self.method = self.fit.method
         else:
-            self.fit = fit_partitions(
-                self.outline, run, recipe.keyed, self._usable, recipe.method != "one-step"
-            )
+            exact = recipe.method != "one-step"
+            self.fit = fit_partitions(self.outline, run, recipe.keyed, self._usable, exact)
             self.method = recipe.method or "exact"
         if (outcome := self.fit.estimates.status[0]) not in (Status.OK, Status.SEPARATED):
             raise InputError(failure(outcome, self._usable, len(self.outline.columns), self.outline.family))
@@ -211,7 +210,7 @@ class PartitionedDiagnostics(Diagnostics):
             reporter = replace(reporter, whole=self.fit)
         frame = self._table.change(pd.concat([frame for frame in frames if len(frame)]))
         sampled, ids = np.concatenate(samples), list(self._recipe.ids)
-        notes = [*self._notes, *[LABELS_MOVE] * self._table.record.labels_move]
+        notes = [*self._notes, LABELS_MOVE] if self._table.record.labels_move else self._notes
 
         def design(rows: pd.DataFrame) -> Design:
             named = labelled(rows, ids, whole=len(rows) == len(self))

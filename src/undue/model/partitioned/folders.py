@@ -58,12 +58,11 @@ class Folder:
         self, columns: Sequence[Hashable], where: Sequence[str] = (), client: Any = None
     ) -> PartitionedTable:
         """These columns, of the rows that meet each `COLUMN=VALUE`."""
-        keys = list(
-            dict.fromkeys(find_column(self.empty, condition.partition("=")[0]) for condition in where)
-        )
+        named = [find_column(self.empty, condition.partition("=")[0]) for condition in where]
+        keys = list(dict.fromkeys(named))
         names = list(dict.fromkeys([*columns, *keys]))
-        for name in filter(self._faults.__contains__, names):
-            raise self._faults[name]
+        if faults := [self._faults[name] for name in names if name in self._faults]:
+            raise faults[0]
         partitions = list(self._partitions())
         if not partitions:
             raise InputError("The files in the folder have no rows.")
@@ -118,10 +117,8 @@ def files_read(folder: Path) -> list[str]:
 
 
 def _opened(path: Path) -> Any:
-    with _reading(repr(path.as_posix())):
-        file = pyarrow.dataset.ParquetFileFormat().make_fragment(
-            path.as_posix(), pyarrow.fs.LocalFileSystem()
-        )
+    with _reading(name := path.as_posix()):
+        file = pyarrow.dataset.ParquetFileFormat().make_fragment(name, pyarrow.fs.LocalFileSystem())
         file.ensure_complete_metadata()
     return file
 
@@ -143,16 +140,16 @@ def _plain(field: pa.Field) -> pa.Field:
 
 
 @contextmanager
-def _reading(what: str) -> Iterator[None]:
+def _reading(path: str) -> Iterator[None]:
     try:
         yield
     except (pa.ArrowException, OSError) as error:
-        raise InputError(f"Cannot read {what}: {error}") from None
+        raise InputError(f"Cannot read {path!r}: {error}") from None
 
 
 def _read(schema: pa.Schema, names: Sequence[Hashable], part: _Part) -> pd.DataFrame:
     fields = [schema.field(name) for name in names]
-    with _reading(repr(part.file.path)):
+    with _reading(part.file.path):
         stored = [name for name in names if name in part.file.physical_schema.names]
         table = part.file.to_table(columns=stored, batch_size=2**30, use_threads=False)
         columns = [

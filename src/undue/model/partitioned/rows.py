@@ -133,9 +133,8 @@ class Reporter:
         rows = result.rows()  # which also computes every measure in one go
         if writer is not None and len(rows):
             writer(frame[list(self.recipe.ids)], rows)
-        sampled = np.random.default_rng([SEED, partition]).random(len(frame)) < np.where(
-            result.fit.used, *shares
-        )
+        draws = np.random.default_rng([SEED, partition]).random(len(frame))
+        sampled = draws < np.where(result.fit.used, *shares)
         kept = sampled | notable(result)
         return Digest(result.totals, frame[kept], sampled[kept])
 
@@ -143,7 +142,10 @@ class Reporter:
 def notable(result: Diagnostics) -> Bools:
     """The rows that are furthest out by each rule, and the first few that have each status but 'ok'."""
     kept = np.zeros(len(result), bool)
-    for values in [*map(result.size, result.rules), *([result.cooks_d_focus] if result.focus.chosen else [])]:
+    rankings = [result.size(name) for name in result.rules]
+    if result.focus.chosen:
+        rankings.append(result.cooks_d_focus)
+    for values in rankings:
         sizes = np.nan_to_num(values, nan=-1)
         most = min(MOST_INFLUENTIAL, len(sizes))
         least = np.partition(sizes, -most)[-most] if most else 0

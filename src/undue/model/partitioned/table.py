@@ -65,9 +65,11 @@ class PartitionedTable:
                 yield result
         if len(readings) == len(self.partitions) and not self.record.compare(readings) and in_place:
             raise RowsMovedError(CHANGED)
+        if len(errors) > 1:
+            others = f"Problems were found in {len(errors):,} partitions; this is the first."
+            raise InputError(f"{errors[0]} {others}")
         if errors:
-            others = f" Problems were found in {len(errors):,} partitions; this is the first."
-            raise InputError(f"{errors[0]}{others * (len(errors) > 1)}")
+            raise errors[0]
 
     def _attempts(
         self, task: Callable[[pd.DataFrame, int], Any], checking: bool = True
@@ -101,9 +103,8 @@ class PartitionedTable:
         """Exact order statistics from counts alone, a few bits of each in a pass."""
         found = np.zeros((ranks.size, 1), np.uint64)
         for shift in range(55, -1, -11):
-            candidates = found + (
-                np.arange(min(2**11, 2 ** (64 - shift)), dtype=np.uint64) << np.uint64(shift)
-            )
+            digits = np.arange(min(2**11, 2 ** (64 - shift)), dtype=np.uint64)
+            candidates = found + (digits << np.uint64(shift))
             below = np.sum(self.each(partial(_count_below, finite, candidates)), axis=0)
             last = (below <= ranks.reshape(-1, 1)).sum(axis=1, keepdims=True) - 1
             found = np.take_along_axis(candidates, last, axis=1)
@@ -115,7 +116,7 @@ class PartitionedTable:
         text = [
             name for name, kind in kinds if kind.kind in "OU" and not isinstance(kind, pd.CategoricalDtype)
         ]
-        found = self.each(partial(_commonest, text)) if text else []
+        found = self.each(lambda rows: [_counts(rows.frame[name]) for name in text]) if text else []
         factors = []
         for at, name in enumerate(text):
             counts = pd.concat([counts[at] for counts in found]).groupby(level=0, sort=False).sum()
@@ -154,10 +155,6 @@ def _count_below(finite: Finite, candidates: Any, rows: Stretch) -> Any:
     """With its sign bit turned over, and the others too if it is negative, a float sorts as an integer."""
     bits = np.sort(finite(rows)[0] + 0.0).view(np.uint64)  # adding 0 turns -0 into 0
     return np.searchsorted(np.where(bits >= _SIGN, ~bits, bits | _SIGN), candidates)
-
-
-def _commonest(names: Sequence[Hashable], rows: Stretch) -> list[pd.Series]:
-    return [_counts(rows.frame[name]) for name in names]
 
 
 def _counts(column: pd.Series) -> pd.Series:
