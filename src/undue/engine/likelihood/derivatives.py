@@ -52,7 +52,7 @@ class Point(NamedTuple):
         return first_order if self.curvature is None else first_order - self.curvature * self.base.score
 
     def expected(self) -> Floats:
-        """The working weight, (d mean / d eta)^2 / variance (McCullagh and Nelder 1989, section 2.5)."""
+        """The working weight, (d mean / d eta)^2 / variance (McCullagh and Nelder 1989)."""
         return self.along(self.along(self.base.expected()))
 
     def pearson(self) -> Floats:

@@ -1,7 +1,7 @@
 """Weighted least squares on the dummies of some factors, without ever forming the dummies.
 
 Let D1 be the dummies of the factor with most levels, the main one, and D2 those of all the others. The block
-N = D1'W D1 is diagonal, so the main factor is eliminated (Golub and Van Loan, section 3.2.11). That leaves
+N = D1'W D1 is diagonal, so the main factor is eliminated (Golub and Van Loan). That leaves
 
     S = D2'W D2 - T' N^-1 T,    T = D1'W D2,
 

@@ -1,6 +1,6 @@
 """Weighted least squares over blocks: by the Gram matrix where conditioning allows, else by QR.
 
-Both give the triangle R with R'R = X'WX (Golub and Van Loan, Matrix Computations, section 5.3). A rough R
+Both give the triangle R with R'R = X'WX (Golub and Van Loan, Matrix Computations). A rough R
 from the Gram matrix is made as good as QR's by a second round on the columns that it whitens (CholeskyQR2:
 Yamamoto and others 2015, ETNA 44). For QR itself, the blocks' triangles are stacked and factored again.
 """

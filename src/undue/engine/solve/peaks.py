@@ -2,7 +2,7 @@
 
 At each peak some rows are fitted closely and the others are given up as outliers. So each start is a
 least-squares fit that a few rows dominate, like the elemental sets of robust regression (Rousseeuw and
-Leroy 1987, chapter 5).
+Leroy 1987).
 """
 
 from dataclasses import replace

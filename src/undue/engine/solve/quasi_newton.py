@@ -1,7 +1,7 @@
 """Maximise a likelihood of a few parameters from its value and gradient.
 
 The information comes from differences of the gradient, and is kept up by the BFGS formula for as long as the
-steps shrink quickly (Nocedal and Wright 2006, chapters 6 and 8). Parameters should be of the order of 1.
+steps shrink quickly (Nocedal and Wright 2006). Parameters should be of the order of 1.
 """
 
 from collections.abc import Callable, Sequence

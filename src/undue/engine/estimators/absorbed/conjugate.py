@@ -1,7 +1,7 @@
 """Exact deletion from a GLM with several large factors, by conjugate gradients in the linear predictor.
 
 The full fit's information is the preconditioner, so nothing is factored again. A deletion changes it in few
-directions, and each costs about one step (Nocedal and Wright 2006, chapter 5). A step is a pass.
+directions, and each costs about one step (Nocedal and Wright 2006). A step is a pass.
 """
 
 import numpy as np

@@ -1,7 +1,7 @@
 """Deleting sets of rows from least squares with absorbed factors, in closed form. For a GLM it is one step.
 
 With the main factor eliminated, a set's rows V and residuals e are first inflated for their share of their
-main levels. In whitened coordinates the estimates then lose (Cook and Weisberg 1982, section 3.6)
+main levels. In whitened coordinates the estimates then lose (Cook and Weisberg 1982)
 
     (I - V'V)^-1 V'e = V'(I - VV')^-1 e,
 

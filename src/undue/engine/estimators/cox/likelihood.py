@@ -1,4 +1,4 @@
-"""Cox's partial likelihood and its derivatives (Therneau and Grambsch 2000, chapters 3 and 7).
+"""Cox's partial likelihood and its derivatives (Therneau and Grambsch 2000).
 
 With risk r = w exp(eta), S the sum of r over an event's risk set and m the event's weight,
 

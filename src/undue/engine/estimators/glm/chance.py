@@ -84,7 +84,7 @@ def _given_fit(law: Law, hat: Floats) -> Law:
 
 
 def _at_known_spread(squares: Floats, freedom: Floats) -> Floats:
-    """The normal deviate's square with the tail of a standardised residual's (Wallace 1959, Annals 30)."""
+    """The normal deviate's square with the tail of a standardised residual's (after Wallace 1959)."""
     return -np.maximum(freedom - 1.5, 0) * np.log1p(-np.minimum(squares / freedom, 1 - ROUNDING))
 
 

@@ -6,7 +6,7 @@ With r a row's Pearson residual, h its leverage, C = (X'WX)^-1, s^2 the dispersi
     cooks_d           dfbeta' X'WX dfbeta / (rank s^2)            Cook 1977, Technometrics 19
     cooks_d_onestep   r^2 h / ((1 - h)^2 rank s^2)
     std_resid         r / (s sqrt(1 - h)), and student_resid with s(i)
-    dfbetas           dfbeta_j / (s(i) sqrt(C_jj))                Belsley, Kuh and Welsch 1980, chapter 2
+    dfbetas           dfbeta_j / (s(i) sqrt(C_jj))                Belsley, Kuh and Welsch 1980
     dffits            x' dfbeta / (s(i) sqrt(x'Cx))               the same
     covratio          (s(i) / s)^(2 rank) / (1 - h)               the same
 """

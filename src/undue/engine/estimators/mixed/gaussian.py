@@ -1,7 +1,7 @@
 """The Gaussian likelihood, with beta and sigma profiled out, from each cell's cross-products.
 
 With V = W^-1 + Z Lambda Lambda'Z' and M = [X y]'V^-1 [X y], whose Schur complement is the penalised residual
-sum of squares S (Bates and others 2015, equations 34 and 41):
+sum of squares S (Bates and others 2015):
 
     ML      -2 l = log|H| + n log S
     REML    -2 l = log|H| + (n - p) log S + log|X'V^-1 X|

@@ -4,7 +4,7 @@
 
 H holds the expected information, as in lme4, or with a nuisance parameter the observed, as in glmmTMB. The
 modes move with the parameters, and one further solve with H accounts for that in every derivative
-(Kristensen and others 2016, J. Statistical Software 70, equation 7). The sums over units are l, its gradient,
+(Kristensen and others 2016, J. Statistical Software 70). The sums over units are l, its gradient,
 and the parameters are theta, the square root of any nuisance parameter, and beta.
 """
 
