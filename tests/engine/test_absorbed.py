@@ -4,7 +4,7 @@ import brute_force
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import linalg
+from scipy import linalg, optimize
 
 import undue
 from undue.engine.estimators.absorbed import deletion
@@ -123,3 +123,49 @@ def test_rank_and_leverage_of_sparse_and_overlapping_factors(seed):
     np.testing.assert_allclose(
         effects.residuals(values) * np.sqrt(weights), scaled - scaled @ basis @ basis.T, atol=1e-8
     )
+
+
+def awkward_binary_panel(seed):
+    """Small and sparse, so that many rows are fitted all but exactly."""
+    rng = np.random.default_rng(seed)
+    n = rng.integers(40, 260)
+    levels = rng.integers(3, n // 3)
+    data = pd.DataFrame({"x": rng.standard_t(3, n), "z": (rng.random(n) < rng.choice([0.04, 0.5])) * 1.0})
+    data["f"] = (levels * rng.random(n) ** 2).astype(int)
+    data["g"], data["h"] = rng.integers(rng.choice([3, 8, n // 5]), size=n), rng.integers(3, size=n)
+    data["w"] = rng.choice([0, 1, 2, 5.0], n, p=[0.03, 0.5, 0.3, 0.17])
+    odds = np.exp(np.clip(0.3 * data.x, -2, 2) + rng.normal(0, 0.5, levels)[data.f] + rng.choice([-1, 0, 2]))
+    return data.assign(y=(rng.random(n) < odds / (1 + odds)) * 1.0)
+
+
+def overlapping_by_linear_programme(data):
+    """The rows that no direction of recession moves."""
+    data = data[data.w > 0]
+    signed = np.hstack([data[["x", "z"]], *(pd.get_dummies(data[name]) for name in "fg")]).astype(float)
+    signed *= np.where(data.y > 0, 1, -1)[:, None]
+    n, p = signed.shape
+    bounds = [(None, None)] * p + [(0, 1)] * n
+    found = optimize.linprog(
+        np.r_[np.zeros(p), -np.ones(n)], np.c_[-signed, np.eye(n)], np.zeros(n), bounds=bounds
+    )
+    return data.index[found.x[p:] < 0.5].tolist()
+
+
+@pytest.mark.parametrize("link", ["cloglog", "probit"])
+def test_a_refit_finds_separated_rows_whose_scores_had_vanished_before(link):
+    data = awkward_binary_panel(121)
+    d = undue.diagnose("y ~ x + z | f + g", data, family="binomial", link=link, weights="w")
+    assert np.flatnonzero(d.fit.used).tolist() == overlapping_by_linear_programme(data)
+    for row in [46, *np.flatnonzero(d.fit.used)[::6]]:
+        refit = d.fit.refit(np.array([row]))
+        assert np.flatnonzero(refit.used).tolist() == overlapping_by_linear_programme(data.drop(row))
+    assert d.status[46] == "no_refit"  # without it, z runs to infinity
+
+
+def test_rows_far_out_in_opposite_tails_hold_each_other_and_are_not_separated():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": rng.normal(size=200), "f": np.arange(200) // 20})
+    data["y"] = (rng.logistic(size=200) < 2 * data.x) * 1.0
+    data.loc[200], data.loc[201] = (-14, 10, 0), (40, 10, 1)
+    d = undue.diagnose("y ~ x | f", data, family="binomial", method="one-step")
+    assert "separated" not in set(d.status)

@@ -9,7 +9,8 @@ from undue.engine.deletion.units import solve_deletions
 from undue.engine.estimators.absorbed.conjugate import reweighted
 from undue.engine.estimators.absorbed.levels import Levels, SetEquations
 from undue.engine.estimators.absorbed.linear import downdate
-from undue.engine.estimators.absorbed.solve import Solution, overlapping
+from undue.engine.estimators.absorbed.separation import overlapping
+from undue.engine.estimators.absorbed.solve import Solution
 from undue.engine.likelihood.families import Family
 from undue.engine.likelihood.nuisance import each
 from undue.engine.linalg.within import Within

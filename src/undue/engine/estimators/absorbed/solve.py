@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from undue.engine.arrays import TINY, Bools, Floats, Ints, lazy, times
+from undue.engine.estimators.absorbed.separation import overlapping, separated_among
 from undue.engine.estimators.glm.rows import Rows
 from undue.engine.estimators.interface import Status
 from undue.engine.likelihood.derivatives import Derivatives, Point
-from undue.engine.likelihood.families import Family
 from undue.engine.likelihood.nuisance import each
 from undue.engine.linalg.factors import Elimination, Factors
 from undue.engine.linalg.least_squares import involved
@@ -23,6 +23,8 @@ from undue.engine.linalg.within import Within
 MOST_STEPS = 200
 CONVERGED = 1e-19  # the squared length of a step, in standard errors
 STALLED = 1e-8  # with steps this short, a score that still halves is on its way to 0
+LOST_SCORE = 1e-10  # a smaller score may be lost in rounding, and its sign proves nothing
+SUSPECT_SCORE = 1e-5  # once steps have stalled, a row with a larger score is not separated
 FAINTEST = 1e-14  # the least working weight, as a share of the mean one
 
 
@@ -78,22 +80,6 @@ def solve(rows: Rows, codes: Sequence[Ints], start: Start | None = None) -> Solu
     whole = Within(Elimination(factors), part.x.T)
     lost = within.null * (within.aliased & ~whole.aliased)
     return replace(solution, infinite=involved(lost[None], whole.lengths[None])[0])
-
-
-def overlapping(family: Family, y: Floats, codes: Sequence[Ints], rows: Ints) -> Bools:
-    """Which of these rows are left when every level that is all 0, or all 1, has been set aside."""
-    kept = np.ones(len(rows), bool)
-    if not family.can_separate:
-        return kept
-    levels = [each[rows].astype(np.intp, copy=False) for each in codes]
-    resisting = [y[rows] > 0, *([y[rows] < 1] if family.two_sided else [])]
-    while True:
-        before = np.count_nonzero(kept)
-        for level in levels:
-            for side in resisting:
-                kept &= (np.bincount(level, side & kept) > 0)[level]
-        if np.count_nonzero(kept) == before:
-            return kept
 
 
 def _part(rows: Rows, codes: Sequence[Ints], kept: Ints) -> tuple[Rows, Factors]:
@@ -180,17 +166,23 @@ class _Newton:
         point, slopes, value = self._at(eta, nuisance)
         for _ in range(MOST_STEPS if np.isfinite(value) else 0):
             curvature = np.maximum(point.observed(), 1e-3 * point.expected())
-            step, change, length = self._step(self.within(curvature), slopes, nuisance)
+            step, change, length = self._step(within := self.within(curvature), slopes, nuisance)
             unit = np.mean(
                 times(point.pearson() ** 2 if family.free_dispersion else np.ones(1), rows.weights)
             )
             rounding = 1e-28 * np.sum(times(curvature * (1 + eta * eta), rows.weights))
             if length < STALLED * unit + rounding:
-                fading = boundary & (step * curvature / point.score() > 0.5)
+                fading = boundary & (step * within.weights / slopes.score > 0.5)
+                if (fading | boundary & (np.abs(point.score()) < LOST_SCORE)).any():
+                    suspects = fading | boundary & (np.abs(point.score()) < SUSPECT_SCORE)
+                    separated = separated_among(suspects, rows.y, eta, self.x, self.factors)
+                    if separated.any():
+                        return eta, nuisance, separated
+                    boundary = separated
                 # Newton's method squares the length at each step, so the next one can be foreseen.
                 coming = length * min(length / last, 1) if np.isfinite(last) else length
-                if fading.any() or coming < CONVERGED * unit + rounding or last <= length < 1e-14 * unit:
-                    return eta + step, nuisance + change, fading
+                if coming < CONVERGED * unit + rounding or last <= length < 1e-14 * unit:
+                    return eta + step, nuisance + change, np.zeros(len(eta), bool)
             share, last = min(1.0, 1 / np.max(np.abs(step) / (4 + np.abs(eta)), initial=TINY)), length
             least = value - 1e-13 * np.abs(slopes.value).sum()
             while not (trial := self._at(eta + share * step, nuisance + share * change))[2] >= least:

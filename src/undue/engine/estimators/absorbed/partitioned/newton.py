@@ -8,7 +8,8 @@ import numpy as np
 
 from undue.engine.arrays import Bools, Floats
 from undue.engine.estimators.absorbed.partitioned.sums import Globals, Panel, Sums, sums_of
-from undue.engine.estimators.absorbed.solve import CONVERGED, STALLED, overlapping
+from undue.engine.estimators.absorbed.separation import overlapping
+from undue.engine.estimators.absorbed.solve import CONVERGED, STALLED
 from undue.engine.estimators.interface import Status
 from undue.engine.likelihood.families import Family
 from undue.engine.linalg.factors import REDUNDANT, Triangle, redundant_by_pivoting
