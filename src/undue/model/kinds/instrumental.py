@@ -54,7 +54,7 @@ def _notes(design: Design, model: TwoStage) -> list[str]:
     strength = float(model.estimates.nuisance[0, 0])
     if np.isinf(strength):
         return []
-    name = "Cragg-Donald" if len(model.stages.restricted) > 1 else "classical"
+    name = "Cragg-Donald" if len(model.stages.unexplained) > 1 else "classical"
     opening = f"The first stage's {name} F is {number(strength)}"
     if strength < WEAK:
         return [

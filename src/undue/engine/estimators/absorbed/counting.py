@@ -6,7 +6,6 @@ import numpy as np
 
 from undue.engine.arrays import Bools, Ints
 from undue.engine.estimators.absorbed.solve import Solution
-from undue.engine.linalg.within import Within
 from undue.errors import counted, listing
 
 
@@ -22,19 +21,18 @@ def accompanied(codes: Sequence[Ints]) -> Bools:
             return kept
 
 
-def fixest_count(within: Within, clusters: Sequence[Ints]) -> tuple[int, Bools]:
-    """The parameters and the rows that a small-sample factor counts, as fixest 0.14 does by default.
+def fixest_count(codes: Sequence[Ints], clusters: Sequence[Ints]) -> tuple[int, Bools]:
+    """The effects and the rows that a small-sample factor counts, as fixest 0.14 does by default.
 
     Singletons do not count. Each factor counts as its levels less one, unless it is nested in some way of
     clustering.
     """
-    codes = within.effects.factors.codes
     kept = accompanied(codes)
-    parameters, ways = len(within.z) + 1, [way[kept] for way in clusters]
+    effects, ways = 1, [way[kept] for way in clusters]
     for level in (each[kept] for each in codes):
         if not any(is_nested(level, way) for way in ways):
-            parameters += int(np.count_nonzero(np.bincount(level))) - 1
-    return parameters, kept
+            effects += int(np.count_nonzero(np.bincount(level))) - 1
+    return effects, kept
 
 
 def is_nested(level: Ints, cluster: Ints) -> bool:

@@ -166,7 +166,9 @@ class Absorbed(RowMeasures, SingleModel, Predictive, HasNestedFits):
     def small_sample(self, clusters: Sequence[Ints]) -> SmallSample:
         if self.status[0] != Status.OK:
             return super().small_sample(clusters)
-        parameters, counted = fixest_count(self.within, [way[self.solution.positions] for way in clusters])
+        codes = self.within.effects.factors.codes
+        effects, counted = fixest_count(codes, [way[self.solution.positions] for way in clusters])
+        parameters = effects + len(self.within.z)
         n = counted.sum(keepdims=True)
         return SmallSample(np.array([parameters]), by_fewest=True, counted=(self.spread(counted, False), n))
 

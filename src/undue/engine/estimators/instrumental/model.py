@@ -7,16 +7,16 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from undue.engine.arrays import Bools, Floats, Ints, lazy, placed, spans, times
-from undue.engine.estimators.absorbed.counting import fixest_count
+from undue.engine.arrays import Bools, Floats, Ints, lazy, times
+from undue.engine.estimators.absorbed.within_fit import WithinFit
 from undue.engine.estimators.capabilities import HasPredictive
-from undue.engine.estimators.glm.predictor import LinearPredictor
 from undue.engine.estimators.glm.rows import Rows
-from undue.engine.estimators.instrumental.stages import BLOCK, Changes, Stages
-from undue.engine.estimators.interface import Deletion, Estimates, SmallSample, Status
-from undue.engine.estimators.single import SHARED_MEASURES, SingleModel
-from undue.engine.linalg.factors import occupied
-from undue.engine.linalg.least_squares import involved
+from undue.engine.estimators.instrumental.measures import deletion_of, row_measures
+from undue.engine.estimators.instrumental.stages import Stages
+from undue.engine.estimators.interface import Deletion, Estimates, Status
+from undue.engine.estimators.single import SHARED_MEASURES
+from undue.engine.linalg.factors import Elimination, Factors, occupied
+from undue.engine.linalg.within import NoEffects
 from undue.engine.run.threads import serial_blas
 
 
@@ -29,7 +29,7 @@ class Equation:
     describe: Callable[["TwoStage"], Sequence[str]]  # the notes on its first stage
 
 
-class TwoStage(SingleModel, LinearPredictor, HasPredictive):
+class TwoStage(WithinFit, HasPredictive):
     offers = (*SHARED_MEASURES, "fitted", "hat", "std_resid", "student_resid", "press_resid", "first_stage_f")
     nuisance_names = ("first_stage_f",)
 
@@ -40,67 +40,60 @@ class TwoStage(SingleModel, LinearPredictor, HasPredictive):
         self.title = "Two-stage least squares"
         if equation.factors:
             self.title += f", absorbing {' + '.join(equation.factors)}"
-        self.rows, self.family, self.absorbs = rows, rows.family, bool(equation.factors)
-        self.equation, self._used = equation, rows.prior() > 0
-        self._kept: Any = slice(None) if self._used.all() else np.flatnonzero(self._used)
-        x = rows.x.T[:, self._kept]
-        exogenous = [line for at, line in enumerate(x) if at not in equation.endogenous]
+        self.equation, self.rows, self.family = equation, rows, rows.family
+        self.absorbs = bool(equation.factors)
+        self.positions = np.arange(len(rows)) if rows.weights is None else np.flatnonzero(rows.weights)
+        kept = slice(None) if len(self.positions) == len(rows) else self.positions
+        weights = None if rows.weights is None else rows.weights[kept]
+        self.codes = [codes[kept] for codes in equation.factors.values()]
         with np.errstate(all="ignore"), serial_blas():
             self.stages = Stages(
-                x=x,
-                z=np.vstack([*exogenous, equation.instruments.T[:, self._kept]]),
-                y=(rows.y if rows.offset is None else rows.y - rows.offset)[self._kept],
-                exogenous=len(exogenous),
+                x=rows.x.T[:, kept],
+                instruments=equation.instruments.T[:, kept],
+                y=(rows.y if rows.offset is None else rows.y - rows.offset)[kept],
                 endogenous=equation.endogenous,
-                weights=None if rows.weights is None else rows.weights[self._kept],
-                codes=[codes[self._kept] for codes in equation.factors.values()],
+                effects=Elimination(Factors(self.codes), weights) if self.absorbs else NoEffects(weights),
             )
+        self.within = self.stages.regressors
+        if self.stages.identified:
+            self.root = self.stages.root
 
     @lazy
     def estimates(self) -> Estimates:
-        stages, within = self.stages, self.stages.regressors
-        n, rank = np.array([within.x.shape[1]]), np.array([within.rank])
-        found = replace(Estimates.blank(1, len(within.x), 1), n=n, rank=rank, aliased=within.aliased[None])
-        if n <= stages.instruments.rank:
+        stages, within, n = self.stages, self.within, len(self.positions)
+        found = replace(
+            Estimates.blank(1, len(within.x), 1),
+            n=np.array([n]),
+            rank=np.array([stages.effects.rank + within.rank]),
+            aliased=within.aliased[None],
+        )
+        if n <= stages.effects.rank + stages.spanned:
             return found
         if not stages.identified:
             return replace(found, status=np.array([Status.NO_PREDICTORS]))
-        squares = np.array([self._weighted @ self._weighted])
-        known = np.where(within.aliased, np.nan, 1)[None]
-        exact_fit = squares <= 1e-26 * stages.coef @ stages.crossed @ stages.coef
         with np.errstate(all="ignore"):
-            return replace(
+            found = replace(
                 found,
                 status=np.array([Status.OK]),
-                coef=known * (stages.root @ stages.coef),
-                std_error=known * np.sqrt(np.vecdot(stages.root, stages.root) * squares / (n - rank)),
+                coef=stages.coef[None],
                 nuisance=stages.first_stage_f()[None],
-                dispersion=squares / (n - rank),
-                df=(n - rank).astype(np.float64),
-                pearson=squares,
-                deviance=squares,
-                exact_fit=exact_fit,
+                pearson=np.array([stages.squares]),
+                deviance=np.array([stages.squares]),
+                exact_fit=np.array([stages.exact_fit]),
             )
-
-    @property
-    def used(self) -> Bools:
-        return self._used & self.estimates.fitted[0]
+        return self.completed(found)
 
     def notes(self, model: int) -> Sequence[str]:
         return self.equation.describe(self) if self.estimates.fitted[0] else []
 
     def scores(self) -> Floats:
-        return self._by_row(self._predicted() * times(self.stages.residuals, self.stages.weights), 0)
-
-    def _predicted(self) -> Floats:
-        """The regressors as the first stage fits them, less any effects."""
         stages = self.stages
-        return (times(stages.regressors.x, stages.weights) @ stages.instruments.z.T) @ stages.instruments.z
+        return self.spread((stages.predicted() * times(stages.residuals, stages.weights)).T, 0)
 
     @property
     def x_within(self) -> Floats:
         """The estimates are least squares on these."""
-        return self._by_row(self._predicted())
+        return self.spread(self.stages.predicted().T)
 
     @property
     def linear_predictor(self) -> Floats:
@@ -121,131 +114,38 @@ class TwoStage(SingleModel, LinearPredictor, HasPredictive):
         statistic = self.measure_at("student_resid", rows)
         return np.array([statistic, np.full(len(statistic), self.estimates.df[0] - 1)])
 
-    def bread(self) -> Floats:
-        return (self._root @ self._root.T)[None]
-
-    def small_sample(self, clusters: Sequence[Ints]) -> SmallSample:
-        if not self.equation.factors:
-            return SmallSample(self.estimates.rank)
-        parameters, counted = fixest_count(self.stages.regressors, [way[self._kept] for way in clusters])
-        counting = self._by_row(counted, False), counted.sum(keepdims=True)
-        return SmallSample(np.array([parameters]), by_fewest=True, counted=counting)
-
     def refit(self, without: Ints) -> Self:
         return type(self)(replace(self.equation, rows=self.rows.without(without)), self.method)
 
-    def undetermined(self, full: Self) -> Bools:
-        lost = super().undetermined(full)
-        return involved(self.stages.regressors.null[None] * lost, full.stages.regressors.lengths[None]) | lost
-
     def without(self, sets: Ints) -> Deletion:
         deletion = self.blank_deletion(int(sets.max(initial=-1)) + 1)
-        present, numbers = occupied(sets[self._kept])
+        present, numbers = occupied(sets[self.positions])
         with np.errstate(all="ignore"), serial_blas():
             changes = self.stages.without_sets(numbers, len(present))
-            deletion.put(present, self._deletion(changes))
+            deletion.put(present, deletion_of(changes, self.reported_root, self.estimates))
         self.fill_by_refits(deletion, sets, present[~changes.sound])
         return deletion
 
-    def _deletion(self, changes: Changes) -> Deletion:
-        full = self.estimates
-        known = np.where(changes.sound & ~full.exact_fit, 1, np.nan)
-        shift = changes.shift * known if np.isnan(known).any() else changes.shift
-        status = np.where(changes.sound, Status.EXACT_FIT * full.exact_fit, Status.LEVERAGE_ONE)
-        return Deletion(
-            dfbeta=(-self._root @ shift).T,
-            cooks_d=np.einsum("ji,ji->i", shift, shift) / (len(shift) * full.dispersion),
-            nuisance=np.where(changes.first_stage_f < 1e-6, 0, changes.first_stage_f * known)[:, None],
-            status=status.astype(np.int8),
-        )
+    def measure(self, name: str) -> NDArray[Any]:
+        if self.status[0] != Status.OK or name in ("fitted", "influence_function"):
+            return super().measure(name)
+        return self._row_measures[name.removesuffix("_onestep")]
 
     @lazy
-    def _each_row(self) -> Changes:
-        return self.stages.without_each_row()
-
-    @lazy
-    def deleted(self) -> tuple[Deletion, Bools]:
-        if self.estimates.fitted[0] and self._used.all():
-            return self._deletion(self._each_row), self._used
-        each = self.blank_deletion(len(self._used))
-        each.status[self._used] = self.status[0]
-        if self.estimates.fitted[0]:
-            each.put(self._kept, self._deletion(self._each_row))
-        return each, self.used
-
-    @lazy
-    def _root(self) -> Floats:
-        return np.where(self.stages.regressors.aliased[:, None], np.nan, self.stages.root)
-
-    @lazy
-    def _weighted(self) -> Floats:
-        weights = self.stages.weights
-        return self.stages.residuals if weights is None else self.stages.residuals * np.sqrt(weights)
-
-    def _by_row(self, values: NDArray[Any], blank: Any = np.nan) -> NDArray[Any]:
-        if isinstance(self._kept, slice):
-            return values.T
-        return placed(values.T, self._kept, len(self._used), blank)
-
-    def one_step(self) -> Floats:
-        return self.dfbeta
-
-    @lazy
-    def cooks_d_onestep(self) -> Floats:
-        return self.cooks_d
+    def _row_measures(self) -> dict[str, NDArray[Any]]:
+        with np.errstate(all="ignore"), serial_blas():
+            measures = row_measures(self.stages, self.reported_root, self.estimates)
+        for name, values in measures.items():
+            measures[name] = self.spread(values, Status.ZERO_WEIGHT if name == "status" else np.nan)
+            measures[name].setflags(write=False)
+        return measures
 
     @lazy
     def fitted(self) -> Floats:
-        return self.rows.y - self._by_row(self.stages.residuals)
+        return self.rows.y - self.spread(self.stages.residuals)
 
-    @lazy
-    def hat(self) -> Floats:
-        """Of the second stage, as `ivreg`'s by default."""
-        stages = self.stages
-        predicted = stages.loadings.T @ stages.instruments.z
-        return self._by_row(
-            times(np.einsum("ji,ji->i", predicted, predicted) + stages.effect_variances, stages.weights)
-        )
+    def one_step(self) -> Floats:
+        return self.measure("dfbeta")
 
-    @lazy
-    def _one_minus_hat(self) -> Floats:
-        return np.where(self.row_status == Status.OK, 1 - self.hat, np.nan)
-
-    @lazy
-    def _left_by_effects(self) -> Floats:
-        return 1 - times(self.stages.effect_variances, self.stages.weights)
-
-    @lazy
-    def press_resid(self) -> Floats:
-        stages, changes = self.stages, self._each_row
-        miss = (stages.residuals - np.einsum("ji,ji->i", stages.x, changes.shift)) / self._left_by_effects
-        return self._by_row(np.where(changes.sound, miss, np.nan))
-
-    @lazy
-    def _deleted_dispersion(self) -> Floats:
-        """Every row's squared residual at the estimate without this row, less the row's own."""
-        stages, shift, full = self.stages, self._each_row.shift, self.estimates
-        slope = 2 * (stages.x @ times(stages.residuals, stages.weights))
-        every = full.pearson - slope @ shift
-        for span in spans(len(every), BLOCK):
-            every[span] += np.einsum("ji,ji->i", shift[:, span], stages.crossed @ shift[:, span])
-        own = times(self.press_resid[self._kept] ** 2, stages.weights) * self._left_by_effects
-        return self._by_row(np.maximum(every - own, 0) / (full.df - 1))
-
-    @lazy
-    def std_resid(self) -> Floats:
-        return self._by_row(self._weighted) / np.sqrt(self.estimates.dispersion * self._one_minus_hat)
-
-    @lazy
-    def student_resid(self) -> Floats:
-        return self._by_row(self._weighted) / np.sqrt(self._deleted_dispersion * self._one_minus_hat)
-
-    @lazy
-    def dfbetas(self) -> Floats:
-        scaled = self.dfbeta / np.linalg.norm(self._root, axis=1)
-        scaled /= np.sqrt(self._deleted_dispersion)[:, None]
-        return scaled
-
-    @lazy
-    def first_stage_f(self) -> Floats:
-        return self.deleted[0].nuisance[:, 0]
+    def exact_rows(self) -> Bools:
+        return self.used
