@@ -162,6 +162,16 @@ def test_a_refit_finds_separated_rows_whose_scores_had_vanished_before(link):
     assert d.status[46] == "no_refit"  # without it, z runs to infinity
 
 
+@pytest.mark.parametrize("seed", [19, 30, 36])
+def test_a_heavy_tailed_link_reaches_the_peak_of_the_fit_with_dummies(seed):
+    data, options = awkward_binary_panel(seed), {"family": "binomial", "link": "cauchit", "weights": "w"}
+    d = undue.diagnose("y ~ x + z | f + g", data, method="one-step", **options)
+    dense = undue.diagnose("y ~ x + z + C(f) + C(g)", data, method="one-step", **options)
+    np.testing.assert_allclose(d.coefficients().estimate, dense.coefficients().estimate[1:3], rtol=1e-6)
+    assert list(d.status) == list(dense.status)
+    assert ("several peaks" in repr(d.notes)) == ("several peaks" in repr(dense.notes))
+
+
 def test_rows_far_out_in_opposite_tails_hold_each_other_and_are_not_separated():
     rng = np.random.default_rng(0)
     data = pd.DataFrame({"x": rng.normal(size=200), "f": np.arange(200) // 20})

@@ -56,9 +56,11 @@ class Within:
         self.rank = self.effects.rank + self.root.shape[1]
 
     def _lengths(self, x: Floats) -> Floats:
-        return np.sqrt(
-            self.blocks.reduce(lambda at: np.vecdot(x[:, at], times(x[:, at], self.weights_of(at))))
-        )
+        def squares(rows: slice) -> Floats:
+            weighted = x[:, rows] if self.weights is None else x[:, rows] * self.weights[rows]
+            return np.vecdot(x[:, rows], weighted)
+
+        return np.sqrt(self.blocks.reduce(squares))
 
     def _squares(self) -> Squares:
         def weigh(rows: slice) -> Weighted:

@@ -12,7 +12,7 @@ import pandas as pd
 
 from undue.engine.arrays import Ints
 from undue.engine.estimators.absorbed.counting import accompanied, is_nested
-from undue.engine.estimators.absorbed.deletion import MOST_NEIGHBOURS
+from undue.engine.estimators.absorbed.deletion import has_large_levels
 from undue.engine.estimators.absorbed.partitioned.model import OverPartitions, Source
 from undue.engine.estimators.absorbed.partitioned.share import Share
 from undue.engine.estimators.absorbed.partitioned.sums import Panel
@@ -102,7 +102,7 @@ def fit_absorbed(
             f"Exact deletion from a GLM with over {MOST_GLOBAL} parameters beside the effects of {main} "
             f'{IN_MEMORY} Or use method="one-step".'
         )
-    slow = many or (sizes @ sizes > MOST_NEIGHBOURS * sizes.sum() and not outline.family.linear)
+    slow = many or (has_large_levels(sizes) and not outline.family.linear)
     reader = Reader(designer, keyer, main, small)
     source = Source(
         run=run,

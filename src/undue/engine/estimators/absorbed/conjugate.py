@@ -8,6 +8,7 @@ import numpy as np
 
 from undue.engine.arrays import TINY, Bools, Floats
 from undue.engine.deletion.units import LEAST_SHIFT, TOLERANCE
+from undue.engine.estimators.absorbed.likelihood import nuisance_sums
 from undue.engine.estimators.absorbed.solve import Solution
 from undue.engine.likelihood.nuisance import each
 from undue.engine.linalg.within import Within
@@ -37,12 +38,8 @@ def reweighted(
         if free:
             terms = point.derivatives(prior).nuisance
             summary = family.summarise(np.tile(rows.y, (len(now), 1, 1)), prior[:, None])
-            rest = summary.derivatives(*each(now[:, n:]))
-            score, corner = (
-                np.transpose([a.sum(axis=1) + b.ravel() for a, b in zip(own, more, strict=True)])
-                for own, more in ((terms.score, rest.score), (terms.observed, rest.observed))
-            )
-            gradient, corner = np.hstack([gradient, score]), corner.reshape(-1, m, m)
+            score, corner = nuisance_sums(terms, summary.derivatives(*each(now[:, n:])))
+            gradient = np.hstack([gradient, score])
         if not steps:
             metric = np.append(within.weights, np.abs(np.diag(corner.mean(axis=0))) if free else [])
         ascent = np.hstack([within.response_to(gradient[:, :n]), gradient[:, n:] / metric[n:]])

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from undue.engine.arrays import Bools, Ints
-from undue.engine.estimators.absorbed.solve import Solution
+from undue.engine.linalg.within import Within
 from undue.errors import counted, listing
 
 
@@ -41,10 +41,10 @@ def is_nested(level: Ints, cluster: Ints) -> bool:
     return bool((one_of_each[level] == cluster).all())
 
 
-def notes_on(solution: Solution, factors: Sequence[str], columns: Sequence[str]) -> Iterator[str]:
-    within = solution.within
-    assert within is not None
-    if columns and (absorbed := within.absorbed & (within.lengths > 0) & ~solution.infinite).any():
+def notes_on(
+    within: Within, infinite: Bools, factors: Sequence[str], columns: Sequence[str]
+) -> Iterator[str]:
+    if columns and (absorbed := within.absorbed & (within.lengths > 0) & ~infinite).any():
         names = listing((columns[j] for j in np.flatnonzero(absorbed).tolist()), 10)
         yield f"The effects of {listing(factors)} leave no variation in: {names}."
     sizes = within.effects.factors.sizes

@@ -12,7 +12,6 @@ from undue.engine.estimators.absorbed.linear import downdate
 from undue.engine.estimators.absorbed.separation import overlapping
 from undue.engine.estimators.absorbed.solve import Solution
 from undue.engine.likelihood.families import Family
-from undue.engine.likelihood.nuisance import each
 from undue.engine.linalg.within import Within
 from undue.engine.run.threads import in_threads
 from undue.progress import progress
@@ -32,21 +31,26 @@ class Moves(NamedTuple):
     settled: Bools
 
 
+def has_few_global(within: Within) -> bool:
+    return within.rank - within.effects.factors.levels <= MOST_GLOBAL
+
+
+def has_large_levels(sizes: Ints) -> bool:
+    return bool(sizes @ sizes > MOST_NEIGHBOURS * sizes.sum())
+
+
+def is_quadratic(solution: Solution, within: Within) -> bool:
+    """Whether deleting every row takes time that grows as their square."""
+    if solution.rows.family.linear:
+        return False
+    return not has_few_global(within) or has_large_levels(np.bincount(within.effects.factors.level))
+
+
 class Deleter:
     def __init__(self, solution: Solution, within: Within, dispersion: float) -> None:
         self.solution, self.within, self.dispersion = solution, within, dispersion
         # A parameter at its bound stays there, unless a deletion could turn its score.
         self.free = solution.free and bool(inside(solution.rows.family, solution.nuisance))
-        factors = within.effects.factors
-        self.few_global = len(within.z) + within.effects.rank - factors.levels <= MOST_GLOBAL
-
-    @lazy
-    def is_quadratic(self) -> bool:
-        """Whether deleting every row takes time that grows as their square."""
-        if self.solution.rows.family.linear:
-            return False
-        sizes = np.bincount(self.within.effects.factors.level)
-        return not self.few_global or bool(sizes @ sizes > MOST_NEIGHBOURS * sizes.sum())
 
     @lazy
     def levels(self) -> Levels:
@@ -58,17 +62,17 @@ class Deleter:
         nuisance, own = np.tile(solution.nuisance, (count, 1)), np.full(count, np.nan)
         change, sound = np.zeros((count, len(self.within.z))), np.ones(count, bool)
         if not single:
-            scores = times(solution.point.score().ravel(), solution.rows.weights)
-            change, sound = downdate(self.within, scores, sets, count)
+            change, sound = downdate(self.within, solution.likelihood.slopes.score, sets, count)
         moves = Moves(change, nuisance, own, np.full(count, solution.rows.family.linear))
         if not solution.rows.family.linear:
-            if self.few_global and count > 2 * MOST_GLOBAL and count * len(sets) > LEAST_WORK:
+            if has_few_global(self.within) and count > 2 * MOST_GLOBAL and count * len(sets) > LEAST_WORK:
                 self._by_levels(sets, single, moves)
             self._by_gradients(sets, np.flatnonzero(sound & ~moves.settled), moves)
         if self.free:
             sound &= inside(solution.rows.family, moves.nuisance)
         elif solution.free:
-            sound &= stay_at_bound(scores := nuisance_scores(solution), sets, scores.sum(axis=1))
+            scores = solution.likelihood.nuisance_scores()
+            sound &= stay_at_bound(scores, sets, scores.sum(axis=1))
         return moves._replace(settled=moves.settled & sound)
 
     def leave_every_regressor(self, sets: Ints) -> bool:
@@ -124,14 +128,6 @@ class Deleter:
         with progress("Exact deletion", len(chosen)) as advance:
             for done in in_threads(job, [chosen[span] for span in spans(len(chosen), together)]):
                 advance(done)
-
-
-def nuisance_scores(solution: Solution) -> Floats:
-    """Each row's, (m, n)."""
-    rows, nuisance = solution.rows, each(solution.nuisance[None])
-    rest = rows.family.summarise_sets(rows.y[None, None], rows.prior()[None, None]).score(*nuisance)
-    parts = zip(solution.point.nuisance_score(), rest, strict=True)
-    return np.array([times(own, rows.weights) + more.ravel() for own, more in parts])
 
 
 def stay_at_bound(scores: Floats, sets: Ints, totals: Floats) -> Bools:

@@ -12,7 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from undue.engine.arrays import Bools, Floats, Ints, lazy, spans, times
+from undue.engine.estimators.absorbed.deletion import has_few_global
 from undue.engine.estimators.absorbed.effects import LevelShifts
+from undue.engine.estimators.absorbed.levels import level_totals
 from undue.engine.estimators.absorbed.model import Absorbed
 from undue.engine.estimators.absorbed.solve import Start
 from undue.engine.estimators.capabilities import Nested
@@ -47,7 +49,7 @@ def fit_dummies(rows: Rows, coding: Coding, method: str, start: Start | None = N
             replace(rows, x=rows.x[:, others]), {"": coding.codes}, "exact" if exact else method, start
         )
         sound = core.status[0] == Status.OK and not core.within.aliased.any()
-        if sound and (rows.family.linear or not exact or core.deleter.few_global):
+        if sound and (rows.family.linear or not exact or has_few_global(core.within)):
             return WithDummies(rows, coding, others, core)
     return fit_rows(rows, method)
 
@@ -99,8 +101,7 @@ class WithDummies(GLM):
         return whole.T
 
     def _level_means(self, values: Floats) -> Floats:
-        weighted = times(values, self.core.within.weights)
-        return np.array([np.bincount(self._level, line) for line in weighted]) / self._totals
+        return level_totals(self._level, times(values, self.core.within.weights)) / self._totals
 
     @lazy
     def _means(self) -> Floats:

@@ -9,7 +9,7 @@ import numpy as np
 
 from undue.engine.arrays import Floats, Ints, lazy, spans, times
 from undue.engine.deletion.units import PROBES, TOLERANCE, monomials_of
-from undue.engine.estimators.absorbed.levels import Levels, SetEquations
+from undue.engine.estimators.absorbed.levels import Levels, SetEquations, level_totals
 from undue.engine.estimators.absorbed.model import Absorbed
 from undue.engine.linalg.factors import BLOCK_CELLS
 
@@ -41,8 +41,7 @@ class LevelShifts:
     @lazy
     def _centres(self) -> Floats:
         """`Levels` centres z under the observed weights, and these are the means that it takes off."""
-        sums = [np.bincount(self.level, line) for line in self.core.within.z - self._levels.z]
-        return np.array(sums) / np.bincount(self.level)
+        return level_totals(self.level, self.core.within.z - self._levels.z) / np.bincount(self.level)
 
     def _theta(self, change: Floats, nuisance: Floats) -> Floats:
         solution = self.core.solution
@@ -97,7 +96,7 @@ class LevelShifts:
         """For each deletion, the sum over the rows of these weights times (z'c + u)^2."""
         z, c, polynomial = self.core.within.z, self.change, self.polynomial
         totals = np.bincount(self.level, weights)
-        sums = np.array([np.bincount(self.level, line) for line in z * weights])
+        sums = level_totals(self.level, z * weights)
         form = self.powers @ ((polynomial * totals) @ polynomial.T) + 2 * c @ (sums @ polynomial.T)
         # The polynomial's value at the row's own level gives way to the true one.
         guess, cross = np.vecdot(self.powers, polynomial.T[self.level]), np.vecdot(c, sums.T[self.level])

@@ -62,6 +62,11 @@ def profile(family: Family, y: Floats, eta: Floats, weights: Floats, nuisance: F
     return Profile(effect.reshape(shape[:-1]), scores.reshape(shape), others.reshape(*shape[:-1], -1))
 
 
+def level_totals(level: Ints, values: Floats) -> Floats:
+    """Each line's sum in each level."""
+    return np.array([np.bincount(level, line) for line in values])
+
+
 class _Alike(NamedTuple):
     """Levels of like size, a line for each, padded at weight 0."""
 
@@ -80,12 +85,11 @@ class Levels:
         """`free` says whether the nuisance parameters are among them."""
         rows, factors = solution.rows, within.effects.factors
         self.solution, self.family, self.free, self.level = solution, rows.family, free, factors.level
-        self.slopes = solution.point.derivatives(rows.weights)
+        self.slopes = solution.likelihood.slopes
         self.totals = np.bincount(self.level, self.slopes.observed)
         z = np.vstack([within.z, within.effects.whitened(np.arange(len(rows))).T])
         # So centred, a shift moves no level's effect to first order.
-        self.z = z - (self._sums(z * self.slopes.observed) / self.totals)[:, self.level]
-        self.summary = rows.family.summarise(rows.y[None, None], rows.prior()[None, None])
+        self.z = z - (level_totals(self.level, z * self.slopes.observed) / self.totals)[:, self.level]
         self.groups: list[_Alike] = []
         self.group, self.place = np.zeros((2, factors.levels), np.intp)
         for levels, table in by_size(self.level, len(rows)):
@@ -94,20 +98,13 @@ class Levels:
             lines, weights = self.z[:, at].swapaxes(0, 1).copy(), rows.prior()[at] * (table >= 0)
             self.groups.append(_Alike(levels, at, lines, rows.y[at], solution.eta[at], weights))
 
-    def _sums(self, values: Floats) -> Floats:
-        return np.array([np.bincount(self.level, line) for line in values], float).reshape(
-            -1, len(self.totals)
-        )
-
     def information(self) -> Floats:
         main = (self.z * self.slopes.observed) @ self.z.T
         if not self.free:
             return main
-        terms, rest = self.slopes.nuisance, self.summary.derivatives(*each(self.solution.nuisance[None]))
-        own = [rows.sum() + more.sum() for rows, more in zip(terms.observed, rest.observed, strict=True)]
-        cross, sums = self.z @ np.transpose(terms.cross), self._sums(np.array(terms.cross))
-        corner = np.reshape(own, (len(sums), -1)) - (sums / self.totals) @ sums.T
-        return np.block([[main, cross], [cross.T, corner]])
+        _, corner, by_row = self.solution.likelihood.in_nuisance()
+        cross, sums = self.z @ by_row.T, level_totals(self.level, by_row)
+        return np.block([[main, cross], [cross.T, corner - (sums / self.totals) @ sums.T]])
 
     def split(self, theta: Floats) -> tuple[Floats, Floats]:
         """The shift along z, and the nuisance parameters themselves."""
@@ -121,7 +118,7 @@ class Levels:
             shift, nuisance = self.split(theta[span])
             for group in self.groups:
                 for part in spans(len(group.levels), BLOCK // (group.y.shape[1] * len(shift))):
-                    z = self._flat(group, part)
+                    z = group.z[part].swapaxes(0, 1).reshape(len(self.z), -1)
                     eta = group.eta[part] + (shift @ z).reshape(len(shift), *group.y[part].shape)
                     found = profile(
                         self.family, group.y[part], eta, group.weights[part], nuisance[:, None], self.free
@@ -130,15 +127,12 @@ class Levels:
                     score[span, len(z) :] += found.nuisance.sum(axis=1)
                     effects[span, group.levels[part]] = found.effect
             if self.free:
-                score[span, len(self.z) :] += np.vstack(self.summary.score(*each(nuisance.T[None])))[:, 0].T
+                summarised = self.solution.likelihood.summary.score(*each(nuisance.T[None]))
+                score[span, len(self.z) :] += np.vstack(summarised)[:, 0].T
 
         score, effects = np.zeros(theta.shape), np.zeros((len(theta), len(self.totals)))
         list(in_threads(job, list(spans(len(theta), max(8, BLOCK // len(self.level))))))
         return score, effects
-
-    @staticmethod
-    def _flat(group: _Alike, part: slice) -> Floats:
-        return group.z[part].swapaxes(0, 1).reshape(group.z.shape[1], -1)
 
 
 class SetEquations:

@@ -4,22 +4,18 @@ Only dfbeta, dfbetas and Cook's distance differ from those with dummies: they co
 """
 
 from abc import abstractmethod
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from undue.engine.arrays import Floats, lazy, placed, times
+from undue.engine.arrays import Floats, lazy, times
 from undue.engine.estimators.absorbed.leverage import Leverage, leverage, pearson_residuals
 from undue.engine.estimators.absorbed.solve import Solution
-from undue.engine.estimators.glm.rows import Rows
-from undue.engine.linalg.within import Within
+from undue.engine.estimators.absorbed.within_fit import WithinFit
 
 
-class RowMeasures:
+class RowMeasures(WithinFit):
     """Each measure is an attribute with one entry for each input row."""
 
-    rows: Rows
     solution: Solution
 
     @property
@@ -27,28 +23,16 @@ class RowMeasures:
     def own_change(self) -> Floats:
         """For each row of the fit, its linear predictor less that without it."""
 
-    @property
-    def within(self) -> Within:
-        assert self.solution.within is not None
-        return self.solution.within
+    def hold(self, solution: Solution) -> None:
+        self.solution, self.positions = solution, solution.positions
+        if (within := solution.within) is not None:
+            self.within, self.root, self.codes = within, within.root, within.effects.factors.codes
 
-    @property
-    def n(self) -> int:
-        return len(self.solution.eta)
-
-    def spread(self, values: NDArray[Any], blank: Any = np.nan) -> NDArray[Any]:
-        """From the rows of the fit to those of the input."""
-        if len(values) == len(self.rows):
-            return values
-        return placed(values, self.solution.positions, len(self.rows), blank)
-
-    def per_coefficient(self, whitened: Floats, factor: Floats | None = None) -> Floats:
-        """From (r, m) whitened changes, each times its factor, to (m, p) changes in the coefficients."""
-        absent = self.within.aliased | self.solution.infinite
-        changes = np.where(absent[:, None], np.nan, self.within.root) @ whitened
-        if factor is not None:
-            changes *= factor
-        return changes.T
+    def per_coefficient(self, factor: Floats) -> Floats:
+        """C x times each row's factor."""
+        changes = self.reported_root @ self.within.z
+        changes *= factor
+        return self.spread(changes.T)
 
     @lazy
     def pearson(self) -> Floats:
@@ -56,9 +40,7 @@ class RowMeasures:
 
     @lazy
     def dispersion(self) -> float:
-        if not self.rows.family.free_dispersion:
-            return 1.0
-        return float(np.divide(self.pearson @ self.pearson, self.n - self.within.rank))
+        return float(self.estimates.dispersion[0])
 
     @lazy
     def leverage(self) -> Leverage:
@@ -80,7 +62,7 @@ class RowMeasures:
     def deleted_sd(self) -> Floats:
         if not self.rows.family.free_dispersion:
             return np.ones(1)
-        freedom = self.n - self.within.rank - 1
+        freedom = self.estimates.n[0] - self.within.rank - 1
         return np.sqrt(self.leverage.rest * (1 / freedom if freedom > 0 else np.nan))
 
     @lazy
@@ -90,7 +72,7 @@ class RowMeasures:
     @lazy
     def fitted(self) -> Floats:
         limit = np.where(self.rows.prior() > 0, self.rows.y, np.nan)  # of a separated row
-        limit[self.solution.positions] = self.solution.point.base.mean
+        limit[self.positions] = self.solution.point.base.mean
         return limit
 
     @lazy

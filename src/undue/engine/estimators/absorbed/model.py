@@ -8,25 +8,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from undue.engine.arrays import Bools, Floats, Ints, lazy, times
-from undue.engine.estimators.absorbed.counting import accompanied, fixest_count, notes_on
-from undue.engine.estimators.absorbed.deletion import Deleter
+from undue.engine.estimators.absorbed.counting import accompanied, notes_on
+from undue.engine.estimators.absorbed.deletion import Deleter, is_quadratic
 from undue.engine.estimators.absorbed.measures import RowMeasures
-from undue.engine.estimators.absorbed.solve import Start, solve
+from undue.engine.estimators.absorbed.solve import Start, highest_peak, solve
 from undue.engine.estimators.capabilities import HasNestedFits
 from undue.engine.estimators.glm.follow_ups import Predictive
 from undue.engine.estimators.glm.rows import Rows
-from undue.engine.estimators.interface import Deletion, Estimates, Scores, SmallSample, Status
-from undue.engine.estimators.single import SHARED_MEASURES, SingleModel
+from undue.engine.estimators.interface import Deletion, Estimates, Scores, Status
+from undue.engine.estimators.single import SHARED_MEASURES, working
 from undue.engine.linalg.factors import occupied
 from undue.engine.linalg.least_squares import involved
 from undue.engine.linalg.within import Within
 from undue.engine.measures import MEASURES, PER_COEFFICIENT
-from undue.engine.run.threads import in_threads, serial_blas
+from undue.engine.run.threads import in_threads
 
 OF_ROWS = "fitted", "hat", "std_resid", "student_resid", "press_resid", "dffits", "covratio", "deleted_k"
 
 
-class Absorbed(RowMeasures, SingleModel, Predictive, HasNestedFits):
+class Absorbed(RowMeasures, Predictive, HasNestedFits):
     """A model that cannot be fitted raises nothing: see `status`."""
 
     absorbs = True
@@ -43,10 +43,12 @@ class Absorbed(RowMeasures, SingleModel, Predictive, HasNestedFits):
         """`factors` holds each row's level in each. `columns` names those of x, for the notes."""
         self.rows, self.factors, self.columns = rows, factors, columns
         self.family = rows.family
-        with np.errstate(all="ignore"), serial_blas():
-            self.solution = solve(rows, list(factors.values()), start)
-        fitted = self.solution.status == Status.OK
-        super().__init__(len(rows), method, not method and fitted and self.deleter.is_quadratic)
+        with working():
+            start = start or highest_peak(rows, list(factors.values()))
+            self.hold(solve(rows, list(factors.values()), start))
+        self.several_peaks = start is not None and start.several_peaks
+        may_choose = not method and self.solution.status == Status.OK
+        super().__init__(len(rows), method, may_choose and is_quadratic(self.solution, self.within))
         self.describe(list(factors), rows.fixed)
 
     def describe(self, factors: Sequence[str], fixed: tuple[float, ...]) -> None:
@@ -63,8 +65,7 @@ class Absorbed(RowMeasures, SingleModel, Predictive, HasNestedFits):
 
     @lazy
     def deleter(self) -> Deleter:
-        with np.errstate(all="ignore"):
-            return Deleter(self.solution, self.within, self.dispersion)
+        return Deleter(self.solution, self.within, self.dispersion)
 
     @lazy
     def estimates(self) -> Estimates:
@@ -78,32 +79,26 @@ class Absorbed(RowMeasures, SingleModel, Predictive, HasNestedFits):
         )
         if solution.within is None or solution.status != Status.OK:
             return found
-        within, n = self.within, found.n
-        known = np.where(within.aliased | solution.infinite, np.nan, 1)[None]
         with np.errstate(all="ignore"):
+            nuisance = family.reported(solution.nuisance[None])
             pearson = deviance = self.pearson @ self.pearson
             if not family.linear:
                 shares = family.deviance(rows.y, solution.point.base.mean, *solution.nuisance[:, None])
                 deviance = np.maximum(times(shares, rows.weights).sum(), 0)
-            return replace(
-                found,
-                status=found.status if len(within.z) else np.array([Status.NO_PREDICTORS]),
-                coef=solution.coef * known,
-                std_error=np.sqrt(np.vecdot(within.root, within.root) * self.dispersion) * known,
-                aliased=(within.aliased & ~solution.infinite)[None],
-                empty=(within.lengths == 0)[None] & ~solution.infinite,
-                nuisance=family.reported(solution.nuisance[None]),
-                dispersion=np.array([self.dispersion]),
-                rank=np.array([within.rank]),
-                df=family.reference_df((n - within.rank).astype(float)),
-                pearson=np.array([pearson]),
-                deviance=np.array([deviance]),
-                exact_fit=np.array([pearson == 0]),
-            )
-
-    @lazy
-    def used(self) -> Bools:
-        return self.spread(np.full(len(self.solution.eta), self.status[0] == Status.OK), False)
+        found = replace(
+            found,
+            status=found.status if self.root.size else np.array([Status.NO_PREDICTORS]),
+            coef=solution.coef[None],
+            aliased=(self.within.aliased & ~solution.infinite)[None],
+            empty=(self.within.lengths == 0)[None] & ~solution.infinite,
+            nuisance=nuisance,
+            rank=np.array([self.within.rank]),
+            pearson=np.array([pearson]),
+            deviance=np.array([deviance]),
+            exact_fit=np.array([pearson == 0]),
+            several_peaks=np.array([self.several_peaks]),
+        )
+        return self.completed(found)
 
     def measure(self, name: str) -> NDArray[Any]:
         return super().measure(name) if self.status[0] == Status.OK else self.unmeasured(name, self.status[0])
@@ -115,24 +110,25 @@ class Absorbed(RowMeasures, SingleModel, Predictive, HasNestedFits):
         return np.full(self.rows.x.shape if wide else len(self.rows), np.nan)
 
     def notes(self, model: int) -> Sequence[str]:
-        return (
-            list(notes_on(self.solution, list(self.factors), self.columns))
-            if self.status[0] == Status.OK
-            else []
-        )
+        if self.status[0] != Status.OK:
+            return ()
+        return list(notes_on(self.within, self.solution.infinite, list(self.factors), self.columns))
 
     def statistics(self) -> dict[str, Floats]:
-        rows, pearson = self.solution.rows, self.estimates.pearson
-        if not rows.family.linear or self.status[0] != Status.OK:
+        if not self.family.linear or self.status[0] != Status.OK:
             return super().statistics()
-        y = rows.y if rows.offset is None else rows.y - rows.offset
-        centred = y - np.average(y, weights=rows.weights)
-        explained = np.square(self.solution.coef @ self.within.x)
+        (total, explained), residual = self.sums_of_squares(), self.estimates.pearson
         with np.errstate(all="ignore"):
-            return {
-                "r_squared": 1 - pearson / (times(centred, rows.weights) @ centred),
-                "r_squared_within": 1 - pearson / (pearson + times(explained, rows.weights).sum()),
-            }
+            return {"r_squared": 1 - residual / total, "r_squared_within": explained / (residual + explained)}
+
+    def sums_of_squares(self) -> tuple[float, float]:
+        """Of the response about its mean, and of what the regressors explain beyond the effects."""
+        rows = self.solution.rows
+        y = rows.y if rows.offset is None else rows.y - rows.offset
+        centred, explained = y - np.average(y, weights=rows.weights), self.solution.coef @ self.within.x
+        return float(times(centred, rows.weights) @ centred), float(
+            times(explained, rows.weights) @ explained
+        )
 
     @property
     def x_within(self) -> Floats:
@@ -150,32 +146,14 @@ class Absorbed(RowMeasures, SingleModel, Predictive, HasNestedFits):
         x, factor = self.factored_scores()
         return x if factor is None else x * factor[:, None]
 
-    def bread(self) -> Floats:
-        known = np.where(np.isnan(self.estimates.coef), np.nan, 1)
-        inverse = self.within.root @ self.within.root.T if self.status[0] == Status.OK else 1.0
-        return (inverse * known * known.T)[None]
-
     def counted_rows(self) -> Bools:
         """Those that a small-sample factor counts: all but the singletons."""
-        return (
-            self.spread(accompanied(self.within.effects.factors.codes), False)
-            if self.used.any()
-            else self.used
-        )
-
-    def small_sample(self, clusters: Sequence[Ints]) -> SmallSample:
-        if self.status[0] != Status.OK:
-            return super().small_sample(clusters)
-        codes = self.within.effects.factors.codes
-        effects, counted = fixest_count(codes, [way[self.solution.positions] for way in clusters])
-        parameters = effects + len(self.within.z)
-        n = counted.sum(keepdims=True)
-        return SmallSample(np.array([parameters]), by_fewest=True, counted=(self.spread(counted, False), n))
+        return self.spread(accompanied(self.codes), False) if self.used.any() else self.used
 
     def simulated_residuals(self, rows: Ints, count: int, rng: "np.random.Generator") -> Floats | None:
         from undue.engine.estimators.glm.residuals import SIMULATED_IN_FULL
 
-        if not self.rows.family.normal or len(self.pearson) > SIMULATED_IN_FULL:
+        if not self.family.normal or len(self.pearson) > SIMULATED_IN_FULL:
             return None
         root = np.sqrt(self.working_weights[self.used])
         residuals = self.within.regress(rng.standard_normal((count, len(root))) / root)[1] * root
@@ -205,14 +183,8 @@ class Absorbed(RowMeasures, SingleModel, Predictive, HasNestedFits):
         rows = replace(self.rows, x=x, fixed=tuple(self.estimates.nuisance[0].tolist()))
         return Absorbed(rows.without(np.flatnonzero(~self.used)), self.factors, "one-step").estimates
 
-    def undetermined(self, full: Self) -> Bools:
-        lost = super().undetermined(full)
-        if not lost.any():
-            return lost
-        return involved(self.within.null[None] * lost, full.within.lengths[None]) | lost
-
     def one_step(self) -> Floats:
-        return self.spread(self.per_coefficient(self.within.z, self.step_factor))
+        return self.per_coefficient(self.step_factor)
 
     def without(self, sets: Ints) -> Deletion:
         return self._without(sets, int(sets.max(initial=-1)) + 1, single=False)[0]
@@ -241,14 +213,17 @@ class Absorbed(RowMeasures, SingleModel, Predictive, HasNestedFits):
     def _without(self, sets: Ints, count: int, single: bool) -> tuple[Deletion, Floats]:
         """With, for `single` rows, each one's linear predictor less that without it."""
         deletion, own_changes = self.blank_deletion(count), np.full(count, np.nan)
-        present, numbers = occupied(sets[self.solution.positions])
+        present, numbers = occupied(sets[self.positions])
         if self.status[0] != Status.OK or self.dispersion == 0 or not present.size:
             deletion.status[present] = self.status[0] or Status.EXACT_FIT
             return deletion, own_changes
-        with np.errstate(all="ignore"), serial_blas():
+        with working():
             moves = self.deleter.delete(numbers, single)
-            deletion.dfbeta[present], own_changes[present] = self.per_coefficient(moves.change.T), moves.own
-            deletion.nuisance[present] = self.rows.family.reported(moves.nuisance)
+            deletion.dfbeta[present], own_changes[present] = (
+                (self.reported_root @ moves.change.T).T,
+                moves.own,
+            )
+            deletion.nuisance[present] = self.family.reported(moves.nuisance)
             deletion.status[present] = Status.OK
             self._settle(deletion, sets, present[~moves.settled], own_changes if single else None)
             self.fill_distances(deletion)
@@ -275,7 +250,7 @@ class Absorbed(RowMeasures, SingleModel, Predictive, HasNestedFits):
         lost = rest.within.aliased & ~self.within.aliased
         lost |= involved((rest.within.null * lost)[None], self.within.lengths[None])[0]
         deletion.dfbeta[at] = np.where(lost, np.nan, full.coef[0] - rest.solution.coef)
-        deletion.nuisance[at] = self.rows.family.reported(rest.solution.nuisance[None])[0]
+        deletion.nuisance[at] = self.family.reported(rest.solution.nuisance[None])[0]
 
     def _own_by_refit(self, rest: Self, row: int) -> float:
         """A refit has no linear predictor for the deleted row, but the other rows' determine it."""
@@ -296,12 +271,12 @@ class Absorbed(RowMeasures, SingleModel, Predictive, HasNestedFits):
 
     @property
     def _one_step_will_do(self) -> bool:
-        return self.rows.family.linear or self.method == "one-step" or self.dispersion == 0
+        return self.family.linear or self.method == "one-step" or self.dispersion == 0
 
     def exact_rows(self) -> Bools:
-        return (
-            self.used & self.exact if self._one_step_will_do or not self.used.any() else super().exact_rows()
-        )
+        if self._one_step_will_do or not self.used.any():
+            return self.used & self.exact
+        return super().exact_rows()
 
     @lazy
     def row_status(self) -> NDArray[np.int8]:
@@ -317,8 +292,8 @@ class Absorbed(RowMeasures, SingleModel, Predictive, HasNestedFits):
 
     @lazy
     def dfbetas(self) -> Floats:
-        scaled = self.dfbeta / np.sqrt(np.vecdot(self.within.root, self.within.root))
-        if self.rows.family.free_dispersion:
+        scaled = self.dfbeta / np.linalg.norm(self.root, axis=1)
+        if self.family.free_dispersion:
             scaled /= self.spread(self.deleted_sd)[:, None]
         return scaled
 
@@ -328,8 +303,7 @@ class Absorbed(RowMeasures, SingleModel, Predictive, HasNestedFits):
 
     @lazy
     def influence_function(self) -> Floats:
-        factor = self.step_factor * self.leverage.one_minus_hat * self.n
-        return self.spread(self.per_coefficient(self.within.z, factor))
+        return self.per_coefficient(self.step_factor * self.leverage.one_minus_hat * self.estimates.n[0])
 
     @lazy
     def deleted_k(self) -> Floats:

@@ -48,9 +48,8 @@ class WithinFit(SingleModel, LinearPredictor):
     @lazy
     def reported_root(self) -> Floats:
         """With NaN for the coefficients that have no estimate."""
-        return np.where(
-            np.isnan(self.estimates.coef.T), np.nan, self.root if self.status[0] == Status.OK else 1
-        )
+        known = np.where(np.isnan(self.estimates.coef.T), np.nan, 1)
+        return known * self.root if self.status[0] == Status.OK else known
 
     def bread(self) -> Floats:
         return (self.reported_root @ self.reported_root.T)[None]

@@ -14,10 +14,9 @@ from undue.engine.estimators.glm.rows import Rows
 from undue.engine.estimators.instrumental.measures import deletion_of, row_measures
 from undue.engine.estimators.instrumental.stages import Stages
 from undue.engine.estimators.interface import Deletion, Estimates, Status
-from undue.engine.estimators.single import SHARED_MEASURES
+from undue.engine.estimators.single import SHARED_MEASURES, working
 from undue.engine.linalg.factors import Elimination, Factors, occupied
 from undue.engine.linalg.within import NoEffects
-from undue.engine.run.threads import serial_blas
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,7 +45,7 @@ class TwoStage(WithinFit, HasPredictive):
         kept = slice(None) if len(self.positions) == len(rows) else self.positions
         weights = None if rows.weights is None else rows.weights[kept]
         self.codes = [codes[kept] for codes in equation.factors.values()]
-        with np.errstate(all="ignore"), serial_blas():
+        with working():
             self.stages = Stages(
                 x=rows.x.T[:, kept],
                 instruments=equation.instruments.T[:, kept],
@@ -120,7 +119,7 @@ class TwoStage(WithinFit, HasPredictive):
     def without(self, sets: Ints) -> Deletion:
         deletion = self.blank_deletion(int(sets.max(initial=-1)) + 1)
         present, numbers = occupied(sets[self.positions])
-        with np.errstate(all="ignore"), serial_blas():
+        with working():
             changes = self.stages.without_sets(numbers, len(present))
             deletion.put(present, deletion_of(changes, self.reported_root, self.estimates))
         self.fill_by_refits(deletion, sets, present[~changes.sound])
@@ -133,7 +132,7 @@ class TwoStage(WithinFit, HasPredictive):
 
     @lazy
     def _row_measures(self) -> dict[str, NDArray[Any]]:
-        with np.errstate(all="ignore"), serial_blas():
+        with working():
             measures = row_measures(self.stages, self.reported_root, self.estimates)
         for name, values in measures.items():
             measures[name] = self.spread(values, Status.ZERO_WEIGHT if name == "status" else np.nan)

@@ -90,7 +90,7 @@ class Stages:
             whitened += step
             self.residuals = self.residuals - self._coordinates(step) @ z
             weighted = times(self.residuals, self.weights)
-            self.residual_coordinates, self.squares = z @ weighted, weighted @ self.residuals
+            self.residual_coordinates, self.squares = z @ weighted, float(weighted @ self.residuals)
         self.coef = self.root @ whitened
         self.exact_fit = self.squares <= 1e-26 * np.square(self._coordinates(whitened)).sum()
 

@@ -80,26 +80,23 @@ class OverPartitions(Absorbed):
             at = maximise(self.source.passes, family, at._replace(coef=at.coef * ~found.aliased))[0]
             return self._conclude(at)
         pearson = 0.0 if sums.pearson < 1e-26 * sums.moments[2] else sums.pearson
-        dispersion = pearson / (sums.n - found.rank) if family.free_dispersion else 1.0
-        known, status = np.where(found.aliased, np.nan, 1)[None], Status.OK
+        self.root, status = found.root, Status.OK
         if sums.n <= found.rank or found.aliased.all():
             status = Status.NO_PREDICTORS if found.aliased.all() else Status.TOO_FEW_ROWS
-        self.estimates = replace(
+        estimates = replace(
             self.estimates,
             status=np.array([status]),
-            coef=at.coef * known,
-            std_error=np.sqrt(np.vecdot(found.root, found.root) * dispersion) * known,
+            coef=at.coef[None],
             aliased=found.aliased[None],
             empty=sums.squares[None] == 0,
             nuisance=family.reported(at.nuisance[None]),
-            dispersion=np.array([dispersion]),
             n=np.array([sums.n]),
             rank=np.array([found.rank]),
-            df=family.reference_df(np.array([sums.n - found.rank], float)),
             pearson=np.array([pearson]),
             deviance=np.array([sums.deviance]),
             exact_fit=np.array([pearson == 0]),
         )
+        self.estimates = self.completed(estimates)
         self.whole = WholeFit(at, found, self.estimates, self.source.factors, self.method)
         return None
 
@@ -130,34 +127,24 @@ class OverPartitions(Absorbed):
         return list(self.source.run(task, None))
 
     def small_sample(self, clusters: Sequence[Ints]) -> SmallSample:
-        counted, slopes = self.source.counted, self.whole.reduced.root.shape[1]
+        counted, slopes = self.source.counted, self.root.shape[1]
         n, effects = self.source.count(self.each_part(lambda share, data, _: counted(data, share)))
         return SmallSample(np.array([slopes + effects]), by_fewest=True, counted=(None, np.array([n])))
-
-    def bread(self) -> Floats:
-        known = np.where(self.estimates.aliased, np.nan, 1)
-        return (self.whole.reduced.root @ self.whole.reduced.root.T * known * known.T)[None]
 
     def notes(self, model: int) -> Sequence[str]:
         return ()
 
-    def statistics(self) -> dict[str, Floats]:
-        if not self.family.linear:
-            return SingleModel.statistics(self)
-        (weight, first, second), pearson = self.whole.reduced.sums.moments, self.estimates.pearson
-        coef = self.whole.at.coef
-        explained = coef @ self.whole.reduced.gram[: len(coef), : len(coef)] @ coef
-        return {
-            "r_squared": 1 - pearson / (second - first**2 / weight),
-            "r_squared_within": explained / (pearson + explained),
-        }
+    def sums_of_squares(self) -> tuple[float, float]:
+        (weight, first, second), coef = self.whole.reduced.sums.moments, self.whole.at.coef
+        gram = self.whole.reduced.gram[: len(coef), : len(coef)]
+        return second - first**2 / weight, float(coef @ gram @ coef)
 
     def undetermined(self, full: Self) -> Bools:
         return SingleModel.undetermined(self, full)
 
     def covariance_root(self) -> tuple[Ints, Floats, Floats]:
         columns = np.flatnonzero(~self.whole.reduced.aliased)
-        return columns, self.whole.at.coef[columns], self.whole.reduced.root[columns]
+        return columns, self.whole.at.coef[columns], self.root[columns]
 
     def covariance_root_of(self, columns: Callable[[Floats], Floats]) -> Floats | None:
         sums = total(self.source.passes, self.whole.at, observed=False, columns=columns)

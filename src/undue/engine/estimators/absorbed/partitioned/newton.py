@@ -7,18 +7,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from undue.engine.arrays import Bools, Floats
+from undue.engine.estimators.absorbed.likelihood import STALLED, is_last_step, profile_step
 from undue.engine.estimators.absorbed.partitioned.sums import Globals, Panel, Sums, sums_of
 from undue.engine.estimators.absorbed.separation import overlapping
-from undue.engine.estimators.absorbed.solve import CONVERGED, STALLED
 from undue.engine.estimators.interface import Status
 from undue.engine.likelihood.families import Family
 from undue.engine.linalg.factors import REDUNDANT, Triangle, redundant_by_pivoting
 from undue.engine.linalg.least_squares import gram_schmidt
 from undue.engine.linalg.within import ALIASED
+from undue.engine.solve.halving import halve_step
 
 MOST_STEPS = 60
 
 Passes = Callable[[Callable[[Panel], Any]], list[Any]]  # a job's result for each partition
+Step = tuple[Floats, Floats, Floats]  # in the effects, the coefficients and the nuisance parameters
 
 
 class Reduced(NamedTuple):
@@ -69,48 +71,54 @@ def separated_levels(passes: Passes, family: Family, width: int) -> Bools:
     return separated
 
 
+class _Trial(NamedTuple):
+    at: Globals
+    sums: Sums | None
+
+    @property
+    def value(self) -> float:
+        return -np.inf if self.sums is None else self.sums.value
+
+
 def maximise(passes: Passes, family: Family, at: Globals) -> tuple[Globals, Status]:
     """A likelihood that keeps rising ever more slowly has separated rows."""
-    sums, last = total(passes, at, observed=True), np.inf
+
+    def trial(at: Globals, step: Step, share: float) -> _Trial:
+        moved = _moved(at, step, share)
+        return _Trial(moved, total(passes, moved, observed=True))
+
+    sums, before = total(passes, at, observed=True), np.inf
     if sums is None:
         return at, Status.SEPARATED if family.can_separate else Status.TOO_FEW_ROWS
     for _ in range(MOST_STEPS if np.isfinite(sums.value) else 0):
+        assert sums is not None
         step, length = _step(reduced(sums), family, at)
         unit = (sums.pearson if family.free_dispersion else sums.moments[0]) / sums.n
-        if length < STALLED * unit + 1e-26 * sums.size:
-            if length * min(length / last or 1, 1) < CONVERGED * unit + 1e-26 * sums.size:
-                return _moved(at, step, 1), Status.OK
-            if family.can_separate and family.concave and 0.2 < length / last < 0.6:
-                return at, Status.SEPARATED
-        for share in 0.5 ** np.arange(30):
-            trial = total(passes, moved := _moved(at, step, share), observed=True)
-            if trial is not None and trial.value >= sums.value - 1e-12 * sums.size:
-                break
-        else:
+        if is_last_step(length, before, unit, 1e-26 * sums.size):
+            return _moved(at, step, 1), Status.OK
+        if length < STALLED * unit and family.can_separate and family.concave and 0.2 < length / before < 0.6:
+            return at, Status.SEPARATED
+        if (found := halve_step(partial(trial, at, step), sums.value - 1e-12 * sums.size)) is None:
             break
-        at, sums, last = moved, trial, length
+        (at, sums), before = found[0], length
     return at, Status.NOT_CONVERGED
 
 
-def _moved(at: Globals, step: tuple[Floats, ...], share: float) -> Globals:
+def _moved(at: Globals, step: Step, share: float) -> Globals:
     effects, coef, nuisance = (share * change for change in step)
     return Globals(at.effects + effects, at.coef + coef, at.nuisance + nuisance, at.separated)
 
 
-def _step(found: Reduced, family: Family, at: Globals) -> tuple[tuple[Floats, ...], float]:
-    """In the effects, the coefficients and the nuisance parameters; and the step's squared length."""
+def _step(found: Reduced, family: Family, at: Globals) -> tuple[Step, float]:
+    """With its squared length."""
     sums, p = found.sums, len(at.coef)
     slopes = found.gram[p:, :p] @ found.root @ found.root.T  # the later lines' coefficients on x
-    explained = sums.gram[p:, p:] - found.gram[p:, p:] + slopes @ found.gram[:p, p:]
-    # The last entry of `explained`, but as a sum of squares, which keeps its digits.
-    length = float(found.through[-1] @ sums.across[-1] + slopes[-1] @ found.gram[:p, -1])
-    change, mean_y = np.zeros(len(at.nuisance)), sums.moments[1:2] / sums.moments[0]
-    for j, score in enumerate(sums.nuisance_score):
-        parameter, value, slope = family.nuisance[j], at.nuisance[j : j + 1], score - explained[j, -1]
-        curvature = sums.nuisance_curvature[j] + sums.gram[p + j, p + j] - explained[j, j]
-        wanted = slope / parameter.step_curvature(curvature, slope, value, mean_y)
-        change[j] = parameter.allowed_step(wanted, value, mean_y)[0]
-        length += abs(slope * change[j])
-    shares = np.append(-change[: len(sums.nuisance_score)], 1)
+    left = found.gram[p:, p:] - slopes @ found.gram[:p, p:]  # and the products of what that leaves of them
+    slope = sums.nuisance_score - sums.gram[p:-1, -1] + left[:-1, -1]
+    information = sums.nuisance_information + left[:-1, :-1]
+    change = profile_step(family, at.nuisance, slope, information, sums.moments[1] / sums.moments[0])
+    length = found.through[-1] @ sums.across[-1] + slopes[-1] @ found.gram[:p, -1]
+    shares = np.append(-change[: len(slope)], 1)
     coef = shares @ slopes
-    return (shares @ found.through[p:] - coef @ found.through[:p], coef, change), length
+    step = shares @ found.through[p:] - coef @ found.through[:p], coef, change
+    return step, float(length + abs(slope @ shares[:-1]))

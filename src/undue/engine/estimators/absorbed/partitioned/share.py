@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from undue.engine.arrays import Floats, Ints, lazy, spans
 from undue.engine.deletion.units import Polynomial, find_roots
-from undue.engine.estimators.absorbed.deletion import Deleter, Moves, inside, nuisance_scores, stay_at_bound
+from undue.engine.estimators.absorbed.deletion import Deleter, Moves, inside, stay_at_bound
 from undue.engine.estimators.absorbed.levels import BLOCK, SetEquations
 from undue.engine.estimators.absorbed.leverage import ALONE, Leverage
 from undue.engine.estimators.absorbed.model import Absorbed
@@ -66,17 +66,13 @@ class Share(Absorbed):
         self.panel, self.whole, self.rows, self.family = panel, whole, panel.rows, panel.rows.family
         SingleModel.__init__(self, len(self.rows), whole.method, False)
         self.describe(whole.factors, self.rows.fixed)
-        self.estimates, self.dispersion = whole.estimates, float(whole.estimates.dispersion[0])
+        self.estimates = whole.estimates
         with np.errstate(all="ignore"):
-            self.solution = solved(panel, whole.at)
-            if len(self.solution.eta):
-                factors = factors_of(panel, self.solution, len(whole.at.effects))
-                within = _WithinWhole(self.solution, factors, whole.reduced)
-                self.solution = replace(self.solution, within=within)
-
-    @property
-    def n(self) -> int:
-        return int(self.estimates.n[0])
+            solution, within = solved(panel, whole.at), None
+            if len(solution.eta):
+                factors = factors_of(panel, solution, len(whole.at.effects))
+                within = _WithinWhole(solution, factors, whole.reduced)
+        self.hold(replace(solution, within=within))
 
     def measure(self, name: str) -> NDArray[Any]:
         return super().measure(name) if len(self.solution.eta) else self.unmeasured(name, Status.SEPARATED)
@@ -137,7 +133,8 @@ class _ByExpansion(Deleter):
         if self.free:
             settled &= inside(solution.rows.family, self.levels.split(shift @ root.T)[1])
         elif solution.free:
-            settled &= stay_at_bound(nuisance_scores(solution), sets, self.whole.reduced.sums.nuisance_score)
+            totals = self.whole.reduced.sums.nuisance_score
+            settled &= stay_at_bound(solution.likelihood.nuisance_scores(), sets, totals)
         shift[~settled | np.isin(self.keys[rows], list(self.whole.refitted))] = np.nan
         return equations, shift
 

@@ -7,10 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from undue.engine.arrays import TINY, Bools, Floats, Ints, lazy, times
-from undue.engine.estimators.absorbed.deletion import nuisance_scores
 from undue.engine.estimators.absorbed.solve import Solution, solve
 from undue.engine.estimators.glm.rows import Rows
-from undue.engine.likelihood.nuisance import each
 from undue.engine.linalg.factors import Elimination, Factors, level_sums, schur_complement
 from undue.engine.run.row_keys import Hashes, RowKeys
 
@@ -53,7 +51,7 @@ class Sums(NamedTuple):
     level_weights: Floats
     squares: Floats  # of x as given
     nuisance_score: Floats
-    nuisance_curvature: Floats  # what `gram` lacks of it
+    nuisance_information: Floats  # what `gram` lacks of it
     value: float  # the log-likelihood
     size: float  # of its terms, and so of its rounding error
     n: int
@@ -83,8 +81,7 @@ def factors_of(panel: Panel, solution: Solution, width: int) -> Factors:
 
 
 def working_weights(solution: Solution, observed: bool) -> Floats:
-    point = solution.point
-    curvature = np.maximum(point.observed(), 1e-3 * point.expected()) if observed else point.expected()
+    curvature = solution.likelihood.curvature() if observed else solution.point.expected()
     return np.maximum(curvature.ravel() * solution.rows.prior(), TINY)
 
 
@@ -96,20 +93,15 @@ def sums_of(
     rows, family = solution.rows, solution.rows.family
     if not len(rows):
         return []
-    slopes, weights = solution.point.derivatives(rows.weights), working_weights(solution, observed)
-    cross = np.reshape(slopes.nuisance.cross if solution.free else (), (-1, len(rows)))
+    likelihood, weights = solution.likelihood, working_weights(solution, observed)
+    nuisance_score, nuisance_information, cross = likelihood.in_nuisance()
     factors, x = factors_of(panel, solution, width), columns(rows.x.T)
     main = Elimination(Factors([factors.level]), weights)
-    lines = main.residuals(np.vstack([x, cross / weights, slopes.score.reshape(1, -1) / weights]))
+    lines = main.residuals(np.vstack([x, cross / weights, likelihood.slopes.score / weights]))
     schur, level_weights, across = np.zeros((0, 0)), np.zeros(0), np.zeros((len(lines), 0))
     if factors.others:
         _, schur, level_weights = schur_complement(factors, weights, main.totals)
         across = np.array([level_sums(factors, line * weights) for line in lines])
-    rest = family.summarise(rows.y[None, None], rows.prior()[None, None]).derivatives(
-        *each(at.nuisance[None])
-    )
-    own = [j * (len(cross) + 1) for j in range(len(cross))]
-    curvature = np.array([slopes.nuisance.observed[j].sum() + rest.observed[j].sum() for j in own])
     y = rows.y - rows.offset if family.linear and rows.offset is not None else rows.y
     deviance = family.deviance(rows.y, solution.point.base.mean, *at.nuisance[:, None])
     found = Sums(
@@ -118,10 +110,10 @@ def sums_of(
         gram=(lines * weights) @ lines.T,
         level_weights=level_weights,
         squares=np.vecdot(x * weights, x),
-        nuisance_score=nuisance_scores(solution).sum(axis=1) if solution.free else np.zeros(0),
-        nuisance_curvature=curvature - np.vecdot(cross / weights, cross),
-        value=float(slopes.value.sum() + rest.value.sum()),
-        size=float(np.abs(slopes.value).sum()),
+        nuisance_score=nuisance_score,
+        nuisance_information=nuisance_information - (cross / weights) @ cross.T,
+        value=likelihood.value,
+        size=likelihood.size,
         n=len(rows),
         levels=factors.levels,
         pearson=float(times(solution.point.pearson() ** 2, rows.weights).sum()),
