@@ -19,7 +19,8 @@ def deletion_of(changes: Changes, root: Floats, full: Estimates) -> Deletion:
     status = np.full(len(strength), Status.EXACT_FIT if full.exact_fit[0] else Status.OK, np.int8)
     status[~changes.sound] = Status.LEVERAGE_ONE
     if status.any():
-        shift, strength = np.where(status, np.nan, shift), np.where(status, np.nan, strength)
+        known = np.where(status, np.nan, 1)
+        shift, strength = shift * known, np.where(strength == 0, 0, strength * known)
     cooks_d = inner(shift, shift) / (len(shift) * full.dispersion)
     return Deletion((-root @ shift).T, cooks_d, strength[:, None], status)
 
