@@ -8,11 +8,12 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from undue.engine.arrays import Floats, Ints
 from undue.errors import InputError, counted, listing
 from undue.files.extract import Extract, Origin, naming
 from undue.files.layouts import Identity
 from undue.files.layouts.categories import are_apart, lacking
-from undue.files.layouts.long import Codes, Floats, first_rows, summed
+from undue.files.layouts.long import first_rows, summed
 from undue.files.layouts.twins import twins_note
 from undue.files.names import fold
 from undue.files.periods import Periods
@@ -121,14 +122,14 @@ def _periods(stack: Extract, parts: Sequence[Extract], titles: Sequence[str], pa
         return parse(replace(stack, time=[column.set_axis(places) for column in stack.time]))
 
 
-def _last_rows(cell: Codes, among: np.ndarray) -> Codes:
+def _last_rows(cell: Ints, among: np.ndarray) -> Ints:
     """For each cell, the last of these rows that is in it, or -1."""
     last = np.full(cell.max() + 1, -1)
     np.maximum.at(last, cell[among], np.flatnonzero(among))
     return last
 
 
-def _standing(cell: Codes, filled: np.ndarray, file: Codes, apart: np.ndarray) -> Codes:
+def _standing(cell: Ints, filled: np.ndarray, file: Ints, apart: np.ndarray) -> Ints:
     """For each row, the last filled one of its report and categories, or else itself."""
     standing = np.arange(len(cell))
     for others in np.unique(apart, axis=0):
@@ -138,7 +139,7 @@ def _standing(cell: Codes, filled: np.ndarray, file: Codes, apart: np.ndarray) -
 
 
 def _refuse_lost_categories(
-    parts: Sequence[Extract], titles: Sequence[str], file: Codes, standing: Codes, revised: np.ndarray
+    parts: Sequence[Extract], titles: Sequence[str], file: Ints, standing: Ints, revised: np.ndarray
 ) -> None:
     for pair in np.unique(file[revised] * len(parts) + file[standing[revised]]):
         earlier, later = divmod(int(pair), len(parts))
@@ -154,7 +155,7 @@ def _overlap_notes(
     element: str,
     values: Floats,
     held: np.ndarray,
-    winner: Codes,
+    winner: Ints,
     title: Callable[[int], str],
     place: Callable[[int], str],
 ) -> list[str]:
@@ -185,10 +186,10 @@ def _overlap_notes(
 
 
 def _match_units(
-    parts: Sequence[Extract], ordinals: Codes, notes: list[str]
-) -> tuple[Codes, dict[Hashable, Identity]]:
+    parts: Sequence[Extract], ordinals: Ints, notes: list[str]
+) -> tuple[Ints, dict[Hashable, Identity]]:
     """Each row's unit, and each unit's label. Units match by ID, or else by name and, if need be, place."""
-    codes: list[Codes] = []
+    codes: list[Ints] = []
     records: list[tuple[object, ...]] = []
     for file, part in enumerate(parts):
         own, labels = pd.factorize(part.unit)

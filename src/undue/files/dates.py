@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
+
+from undue.engine.arrays import Floats
 
 _CLOCK = r"([ t]\d\d?:\d\d(:\d\d(\.\d+)?)? ?(z|utc|[+-]\d\d(:?\d\d)?)?)?"
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
@@ -22,7 +23,7 @@ def holds_dates(column: pd.Series) -> bool:
     )
 
 
-def days_in(column: pd.Series) -> NDArray[np.float64]:
+def days_in(column: pd.Series) -> Floats:
     if column.dtype.kind == "m" or pd.api.types.infer_dtype(column) == "timedelta":
         elapsed = pd.to_timedelta(column)
     else:
@@ -30,15 +31,15 @@ def days_in(column: pd.Series) -> NDArray[np.float64]:
     return (elapsed / pd.Timedelta(days=1).as_unit("s")).to_numpy(np.float64, na_value=np.nan)
 
 
-def days_written(text: pa.Array) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+def days_written(text: pa.Array) -> tuple[Floats, Floats]:
     """The days that each text means if 01/02/2024 has its day first, and if its month. NaN for no date."""
     year_last = pc.match_substring_regex(text, rf"^({_YEAR_LAST})\b")
 
-    def days(dates: pa.Array, form: str) -> NDArray[np.float64]:
+    def days(dates: pa.Array, form: str) -> Floats:
         upper = pc.utf8_upper(dates).to_pandas()
         return days_in(pd.to_datetime(upper, format=form, utc=True, errors="coerce"))
 
-    def in_order(order: str) -> NDArray[np.float64]:
+    def in_order(order: str) -> Floats:
         full = pc.replace_substring_regex(text, r"^(\d\d?/\d+/)(69|[7-9]\d)\b", r"\119\2")
         full = pc.replace_substring_regex(full, r"^(\d\d?/\d+/)(\d\d)\b", r"\120\2")
         iso = pc.replace_substring_regex(full, r"^(\d+)[-/.](\d+)[-/.](\d{4})", order)

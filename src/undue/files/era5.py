@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from undue.engine.arrays import Bools, Floats, Ints
 from undue.errors import InputError, counted, listing
 from undue.files.era5_grids import COAST_KM, VARIABLES, Sample, sample_file
 from undue.files.periods import Calendar, Periods
@@ -22,11 +22,11 @@ _COMPLETE = 0.99  # of a period's hours: a download stops one hour short of the 
 def climate_at(
     paths: Iterable[Location],
     places: pd.DataFrame,
-    place: NDArray[np.intp],
+    place: Ints,
     periods: Periods,
     roles: Sequence[str],
     notes: list[str],
-) -> dict[str, NDArray[np.float64]]:
+) -> dict[str, Floats]:
     """For each of `roles` that the files hold, a value for each report; NaN where there is none.
 
     `places` has the columns lon and lat, and `place` is each report's row in it, or -1.
@@ -43,7 +43,7 @@ def climate_at(
 
 
 def _check_reach(samples: list[Sample], places: pd.DataFrame, notes: list[str]) -> None:
-    def named(which: NDArray[np.bool_]) -> str:
+    def named(which: Bools) -> str:
         return listing(f"{name} (lon {lon:g}, lat {lat:g})" for name, lon, lat in places[which].itertuples())
 
     if (outside := ~np.any([sample.inside for sample in samples], axis=0)).any():
@@ -76,9 +76,7 @@ def _nearest_points(samples: list[Sample]) -> list[Sample]:
     return kept
 
 
-def _for_reports(
-    samples: list[Sample], place: NDArray[np.intp], periods: Periods, notes: list[str]
-) -> NDArray[np.float64]:
+def _for_reports(samples: list[Sample], place: Ints, periods: Periods, notes: list[str]) -> Floats:
     role, calendar = samples[0].role, periods.calendar
     tables = []
     if monthly := [sample for sample in samples if not sample.hourly]:

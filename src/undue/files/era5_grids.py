@@ -9,12 +9,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from undue.engine.arrays import Bools, Floats, Ints
 from undue.errors import InputError, import_extra, listing
 from undue.files.sources import Location, decoding, describe, existing_file, is_zip, members, reading
-
-Floats = NDArray[np.float64]
 
 COAST_KM = 25
 VARIABLES = {"temperature": ("t2m", "K"), "rainfall": ("tp", "m")}
@@ -34,7 +32,7 @@ class Sample:
     hourly: bool
     land: bool
     extent: str
-    inside: NDArray[np.bool_]
+    inside: Bools
     moved_km: Floats  # to the nearest land cell: 0 on land, infinite if there is none in reach
     point_km: Floats | None  # to the file's one cell; None if it is a grid
 
@@ -145,7 +143,7 @@ def _step(lats: Floats, lons: Floats, attributes: dict[str, Any]) -> float:
     return max(gaps) if gaps else float(attributes.get("GRIB_iDirectionIncrementInDegrees") or 0.25)
 
 
-def _series(field: Any, rows: NDArray[np.intp], columns: NDArray[np.intp]) -> Floats:
+def _series(field: Any, rows: Ints, columns: Ints) -> Floats:
     """Read only the box around the places, and a part of the times at once."""
     box = field.isel(
         latitude=slice(rows.min(), rows.max() + 1), longitude=slice(columns.min(), columns.max() + 1)

@@ -10,13 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from undue.engine.arrays import Floats, Ints
 from undue.errors import InputError, in_rows, listing
 from undue.files import headings
 from undue.files.indicators import Columns
 from undue.files.layouts import Identity, Long, lengthen
 from undue.files.layouts.categories import categories_in
 from undue.files.layouts.columns import hierarchy, is_label
-from undue.files.layouts.long import Categories, Codes, Floats
+from undue.files.layouts.long import Categories
 from undue.files.roles import role_values
 from undue.files.sources import describe
 from undue.files.tables import as_frame, optional_column, read_table, select_rows
@@ -27,8 +28,8 @@ from undue.notes import detail, warning
 class Origin(NamedTuple):
     """Where each count of a table made from several files came from."""
 
-    file: Codes  # -1 where no file has a row for it
-    row: Codes  # its position among the rows of all the files
+    file: Ints  # -1 where no file has a row for it
+    row: Ints  # its position among the rows of all the files
 
 
 @dataclass

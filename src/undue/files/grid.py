@@ -9,10 +9,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from undue.engine.arrays import Bools
 from undue.errors import InputError, counted
 from undue.files.column_types import type_columns
 from undue.files.names import fold, tidy, unaccented
-from undue.files.numbers import MISSING, Mask, Spellings, Text, looks_numeric
+from undue.files.numbers import MISSING, Spellings, Text, looks_numeric
 from undue.files.periods import year_of
 from undue.notes import detail
 
@@ -94,7 +95,7 @@ def _is_title(row: Sequence[str], filled: int, filled_in_data: int) -> bool:
     return 2 * filled < filled_in_data or (filled == 1 < filled_in_data and bool(row[0].strip()))
 
 
-def _filled_rows(columns: list[Text]) -> Mask:
+def _filled_rows(columns: list[Text]) -> Bools:
     filled = np.zeros(len(columns[0]), dtype=bool)
     for column in columns:
         spaces = pc.or_(pc.utf8_is_space(column), pc.equal(column, "\x1a"))  # DOS ends a file with Ctrl-Z
@@ -104,7 +105,7 @@ def _filled_rows(columns: list[Text]) -> Mask:
     return filled
 
 
-def _end_of_data(columns: list[Text], filled: Mask, notes: list[str]) -> int:
+def _end_of_data(columns: list[Text], filled: Bools, notes: list[str]) -> int:
     """Where the footnotes, or a last row of totals, begin."""
 
     def cells(row: int) -> list[str]:

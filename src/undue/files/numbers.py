@@ -12,11 +12,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from undue.engine.arrays import Bools, Floats, Ints
 from undue.errors import InputError, counted
 from undue.files.dates import DATE, days_written
 
 Text: TypeAlias = pa.ChunkedArray
-Mask = NDArray[np.bool_]
 
 _SURELY_MISSING = {"", "na", "n/a", "n.a.", "n.a", "#n/a", "#n/d", "nan", "null", "<na>", "missing", "."}
 # Some people mean zero by these, so reading them as missing is worth a note.
@@ -61,17 +61,17 @@ class Spellings:
             text = pc.utf8_normalize(pc.replace_substring_regex(text, r"\p{No}", "^"), "NFKC")
         text = pc.utf8_trim(text, SPACES)
         self.text = pc.utf8_lower(pc.replace_substring(text, "\u2212", "-"))
-        self.missing: Mask = _mask(pc.is_in(self.text, pa.array(sorted(MISSING))))
+        self.missing: Bools = _mask(pc.is_in(self.text, pa.array(sorted(MISSING))))
         self.fits = {mark: self.match(pattern) for mark, pattern in _PATTERNS.items()}
-        self.number: Mask = self.fits["point"] | self.fits["comma"]
-        self.stray: Mask = ~self.number & ~self.missing
-        self.two_ways: Mask = self.fits["point"] & self.fits["comma"] & self.match("[.,]")
-        self.padded: Mask = self.number & self.match(r"^0\d")
+        self.number: Bools = self.fits["point"] | self.fits["comma"]
+        self.stray: Bools = ~self.number & ~self.missing
+        self.two_ways: Bools = self.fits["point"] & self.fits["comma"] & self.match("[.,]")
+        self.padded: Bools = self.number & self.match(r"^0\d")
 
-    def match(self, pattern: str) -> Mask:
+    def match(self, pattern: str) -> Bools:
         return _mask(pc.match_substring_regex(self.text, pattern))
 
-    def only(self, mark: str) -> Mask:
+    def only(self, mark: str) -> Bools:
         return self.number & ~self.fits["comma" if mark == "point" else "point"]
 
     @property
@@ -84,12 +84,12 @@ class Spellings:
         """Whole numbers with more digits than a float holds."""
         return bool(self.match(r"^[+-]?\d{16,}$").any() and not self.match("[.,e]")[self.number].any())
 
-    def values(self, mark: str) -> NDArray[np.float64]:
+    def values(self, mark: str) -> Floats:
         text = pc.if_else(pa.array(self.fits[mark]), self.text, None)
         text = pc.replace_substring_regex(text, r"[ '\x{2019}%s]" % ("," if mark == "point" else "."), "")
         return pc.replace_substring(text, ",", ".").cast(pa.float64()).to_numpy(zero_copy_only=False)
 
-    def mostly_numbers(self, counts: NDArray[np.int64]) -> bool:
+    def mostly_numbers(self, counts: Ints) -> bool:
         """Numbers, perhaps with stray words, and not names or codes."""
         numeric = self.number | self.match(_AMOUNT)
         words = ~numeric & ~self.missing
@@ -102,7 +102,7 @@ class Spellings:
         # Small counts hidden as '<5' can outnumber the rest, but not in variety.
         return bool(counts[numeric].sum() > counts[words].sum() or numeric.sum() > 2 * words.sum())
 
-    def mostly_dates(self, counts: NDArray[np.int64]) -> bool:
+    def mostly_dates(self, counts: Ints) -> bool:
         dates = self.match(DATE)
         return bool(counts[dates].sum() > counts[~dates & ~self.missing].sum())
 
@@ -118,7 +118,7 @@ def is_number_column(distinct: Collection[object], counts: Iterable[int]) -> boo
     return cells.mostly_numbers(times) or cells.mostly_dates(times)
 
 
-def whole_if_exact(values: NDArray[np.float64]) -> NDArray[Any]:
+def whole_if_exact(values: Floats) -> NDArray[Any]:
     """Integers, if every value is one."""
     whole = (np.abs(values) < 2**53).all() and (values == values.round()).all()
     return values.astype(np.int64) if whole else values
@@ -156,12 +156,12 @@ class _Written:
     def by_row(self, of_spellings: NDArray[Any], blank: float) -> NDArray[Any]:
         return np.append(of_spellings, blank)[self.codes]
 
-    def first(self, among: Mask) -> str:
+    def first(self, among: Bools) -> str:
         row = int(self.by_row(among, False).argmax())
         return f"{cell_text(self.column.iloc[row])[:60]!r} in row {self.column.index[row]}"
 
 
-def _read_days(written: _Written) -> NDArray[np.float64]:
+def _read_days(written: _Written) -> Floats:
     column, cells = written.column, written.cells
     dates = cells.match(DATE)
     readings = days_written(pc.if_else(pa.array(dates), cells.text, None))
@@ -180,7 +180,7 @@ def _read_days(written: _Written) -> NDArray[np.float64]:
     return written.by_row(fitting[0], np.nan)
 
 
-def read_numbers(column: pd.Series, mark: str | None, dates: bool) -> NDArray[np.float64]:
+def read_numbers(column: pd.Series, mark: str | None, dates: bool) -> Floats:
     """The numbers in a column of text, or the days from 1970 if it may hold `dates` and does.
 
     `mark` decides where 1.234 could be read two ways.
@@ -219,5 +219,5 @@ def is_ascii(text: pa.Array) -> bool:
     return pc.all(pc.string_is_ascii(text), min_count=0).as_py()
 
 
-def _mask(array: pa.Array) -> Mask:
+def _mask(array: pa.Array) -> Bools:
     return array.to_numpy(zero_copy_only=False)

@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from undue.engine.arrays import Bools, Floats, Ints
 from undue.errors import InputError, counted
 from undue.files.combine import combine
 from undue.files.extract import Extract, columns_note, extract, naming, read_long, titles_of
 from undue.files.indicators import choose_indicators, possible_parts
 from undue.files.layouts import check_size
-from undue.files.layouts.long import Codes, Floats
 from undue.files.periods import Periods, parse_periods
 from undue.files.predictors import join_predictors
 from undue.files.sources import Location, describe
@@ -30,7 +30,7 @@ class Indicator:
 
     name: str
     counts: Floats  # for each row of the table of reports; NaN where there is none
-    rows: Codes  # (n,), positions in that table
+    rows: Ints  # (n,), positions in that table
     labels: pd.Index  # (n,), in the input, or from 1 if that had to be reshaped
     files: NDArray[np.object_] | None  # (n,), where there are several
     notes: list[str]
@@ -43,7 +43,7 @@ class Reports:
     covariates: tuple[Hashable, ...]
     indicators: list[Indicator]
     periods: Periods
-    excluded: NDArray[np.bool_]
+    excluded: Bools
     notes: list[str]
 
 
@@ -180,7 +180,7 @@ def _indicator(name: str, elements: list[str], reports: Extract, titles: Sequenc
 
 def _units(
     reports: Extract, periods: Periods, exclude: list[object], date_order: str | None, notes: list[str]
-) -> tuple[Target, NDArray[np.bool_]]:
+) -> tuple[Target, Bools]:
     """The units that other tables are joined to, and which of them are excluded."""
     codes, distinct = pd.factorize(reports.unit)
     codes, names = merge_spellings(codes, pd.Index(distinct.to_numpy(object)), periods, notes)
@@ -197,7 +197,7 @@ def _units(
     return Target(reports.unit.name, names, aliases, codes, periods, wanted, date_order), excluded
 
 
-def _with_every_period(target: Target, excluded: NDArray[np.bool_]) -> Target:
+def _with_every_period(target: Target, excluded: Bools) -> Target:
     """The rows that are absent go after the others."""
     kept = ~excluded[target.codes]
     ordinals = target.periods[kept].span.ordinals

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from undue.engine.arrays import Bools, Floats
 from undue.errors import InputError, listing, unknown
 from undue.files.containers import from_container
 from undue.files.dates import days_in, holds_dates
@@ -114,7 +114,7 @@ def optional_column(frame: pd.DataFrame, name: Hashable) -> Hashable | None:
     return find_column(frame, name) if fold(name) in map(fold, frame.columns) else None
 
 
-def numeric_column(frame: pd.DataFrame, name: Hashable) -> NDArray[np.float64]:
+def numeric_column(frame: pd.DataFrame, name: Hashable) -> Floats:
     """A column as floats, NaN where it is missing. A stray word is an error that names its row.
 
     Dates count days from 1970, as in R.
@@ -125,7 +125,7 @@ def numeric_column(frame: pd.DataFrame, name: Hashable) -> NDArray[np.float64]:
     return days_in(column) if holds_dates(column) else numbers_in(column, dates=True)
 
 
-def numbers_in(column: pd.Series, dates: bool = False) -> NDArray[np.float64]:
+def numbers_in(column: pd.Series, dates: bool = False) -> Floats:
     if column.dtype.kind in "biuf":
         return column.to_numpy(np.float64, na_value=np.nan)
     if column.dtype.kind in "mMc":
@@ -170,7 +170,7 @@ def typed_column(frame: pd.DataFrame, name: Hashable) -> pd.Series:
 
 def select_rows(frame: pd.DataFrame, where: str | Iterable[str] | None) -> pd.DataFrame:
     """The rows that meet each `COLUMN=VALUE`. Values given for the same column are alternatives."""
-    wanted: dict[Hashable, NDArray[np.bool_]] = {}
+    wanted: dict[Hashable, Bools] = {}
     for condition in [where] if isinstance(where, str) else where or ():
         name, equals, value = condition.partition("=")
         if not equals or name.endswith(("!", "<", ">")) or value.startswith("="):
@@ -185,7 +185,7 @@ def select_rows(frame: pd.DataFrame, where: str | Iterable[str] | None) -> pd.Da
     return selected
 
 
-def _rows_with(column: pd.Series, value: str) -> NDArray[np.bool_]:
+def _rows_with(column: pd.Series, value: str) -> Bools:
     codes, distinct = pd.factorize(column)
     texts = [
         str(item).removesuffix(".0") if isinstance(item, float) else cell_text(item) for item in distinct

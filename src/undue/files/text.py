@@ -38,7 +38,7 @@ def as_utf8(data: memoryview, encoding: str | None, notes: list[str]) -> memoryv
         raise InputError(f"line {line} is not text in {_TITLES.get(used, used)}. {REMEDY}") from None
     if not used.startswith("utf-8"):
         notes.append(encoding_note(used, assumed=encoding is None and used != "utf-16"))
-    return text[3:] if text[:3] == codecs.BOM_UTF8 else text
+    return text[3:] if bytes(text[:3]) == codecs.BOM_UTF8 else text
 
 
 def encoding_note(encoding: str, assumed: bool) -> str:

@@ -6,16 +6,14 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from undue.engine.arrays import Bools, Floats
 from undue.errors import counted
 from undue.files.grid import TOTAL
 from undue.files.layouts import MAX_REPORTS
 from undue.files.names import unaccented
 from undue.files.units import Target
 from undue.notes import warning
-
-Mask = NDArray[np.bool_]
 
 _AREA = re.compile(
     r"^(zone|zona|province|provincia|region|regiao|district|distrito|total)\b(?!.*(hosp|hopital|clinic|cent))"
@@ -24,7 +22,7 @@ _AREA = re.compile(
 _FEWEST_PERIODS = 6  # over fewer, sums agree by chance
 
 
-def totals_note(target: Target, counts: NDArray[np.float64]) -> list[str]:
+def totals_note(target: Target, counts: Floats) -> list[str]:
     period_codes, distinct = pd.factorize(target.periods.ordinals)
     size = len(target.units) * len(distinct)
     if size > MAX_REPORTS or not target.wanted.any():
@@ -42,7 +40,7 @@ def totals_note(target: Target, counts: NDArray[np.float64]) -> list[str]:
     ]
 
 
-def likely_totals(names: Sequence[object], counts: NDArray[np.float64]) -> Mask:
+def likely_totals(names: Sequence[object], counts: Floats) -> Bools:
     """`counts` is units by periods, with 0 for a blank, and the units are in the order of the file."""
     spelled = [unaccented(name) for name in names]
     sizes = counts.sum(axis=1)
@@ -57,7 +55,7 @@ def likely_totals(names: Sequence[object], counts: NDArray[np.float64]) -> Mask:
     return found
 
 
-def _largest_sum_to_the_rest(counts: NDArray[np.float64], sizes: NDArray[np.float64]) -> Mask:
+def _largest_sum_to_the_rest(counts: Floats, sizes: Floats) -> Bools:
     """Each level of totals adds up to the facilities once more, give or take a few late reports."""
     order = np.argsort(-sizes, kind="stable")
     above = np.cumsum(sizes[order])[: len(order) // 3]
@@ -75,7 +73,7 @@ def _largest_sum_to_the_rest(counts: NDArray[np.float64], sizes: NDArray[np.floa
     return found
 
 
-def _sums_of_those_after(counts: NDArray[np.float64]) -> Mask:
+def _sums_of_those_after(counts: Floats) -> Bools:
     """A subtotal stands next to its units. One weighted sum of each unit finds the only run that can fit."""
     marks = counts @ (1 + np.arange(counts.shape[1]) * 7919 % 101)
     running = np.cumsum(marks)

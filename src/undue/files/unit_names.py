@@ -5,8 +5,8 @@ from collections.abc import Hashable, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from undue.engine.arrays import Bools, Ints
 from undue.errors import InputError, counted, in_rows, listing, unknown
 from undue.files import headings
 from undue.files.names import fold, keyword
@@ -14,8 +14,8 @@ from undue.files.periods import Periods
 
 
 def merge_spellings(
-    codes: NDArray[np.intp], names: pd.Index, periods: Periods, notes: list[str]
-) -> tuple[NDArray[np.intp], pd.Index]:
+    codes: Ints, names: pd.Index, periods: Periods, notes: list[str]
+) -> tuple[Ints, pd.Index]:
     """Names that differ only in spacing or letter case are one unit, unless both report in one period."""
     family, distinct = pd.factorize(names.map(lambda name: fold(name).rstrip(".")))
     if len(distinct) == len(names):
@@ -37,7 +37,7 @@ def merge_spellings(
 
 def excluded_units(
     names: pd.Index, aliases: Mapping[Hashable, Sequence[str]], patterns: list[object], notes: list[str]
-) -> NDArray[np.bool_]:
+) -> Bools:
     excluded = np.zeros(len(names), dtype=bool)
     if not patterns:
         return excluded
@@ -55,7 +55,7 @@ def excluded_units(
 
 
 def refuse_duplicates(
-    codes: NDArray[np.intp], names: Sequence[object], periods: Periods, labels: pd.Index, heading: Hashable
+    codes: Ints, names: Sequence[object], periods: Periods, labels: pd.Index, heading: Hashable
 ) -> None:
     """`labels` are the rows' own, and `heading` is that of the column of units."""
     cell = pd.Index(codes * len(periods.calendar.ordinals) + periods.positions)

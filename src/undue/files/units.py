@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from undue.engine.arrays import Bools, Ints
 from undue.errors import InputError, counted, listing
 from undue.files import headings
 from undue.files.headings import usual, usual_time
@@ -64,9 +64,9 @@ class Target:
     heading: Hashable
     units: pd.Index
     aliases: Mapping[Hashable, Sequence[str]]
-    codes: NDArray[np.intp]  # each row's unit
+    codes: Ints  # each row's unit
     periods: Periods
-    wanted: NDArray[np.bool_]  # the units worth mentioning: not excluded, and with some report
+    wanted: Bools  # the units worth mentioning: not excluded, and with some report
     date_order: str | None
 
 
@@ -104,13 +104,13 @@ class _Join:
             self.notes.append(detail(f"Joined {self.title} on its column {self.key!r}: {', '.join(used)}."))
         return joined
 
-    def _match(self) -> tuple[Hashable, NDArray[np.intp]]:
+    def _match(self) -> tuple[Hashable, Ints]:
         """The column that names the most units, and the unit of each of its rows (-1 for none)."""
         target = self.target
         claims = _claims(target)
         owners = {key: codes[0] for key, codes in claims.items() if len(codes) == 1}
 
-        def owners_in(label: Hashable) -> NDArray[np.intp]:
+        def owners_in(label: Hashable) -> Ints:
             codes, names = pd.factorize(self.table[label])
             found = [owners.get(_exact(name), owners.get(_loose(name), -1)) for name in names]
             return np.array([*found, -1])[codes]
@@ -213,9 +213,7 @@ class _Join:
             )
         return merged["value"].sort_index()
 
-    def _times(
-        self, table: pd.DataFrame, time: list[Hashable], lasting: bool
-    ) -> tuple[Any, NDArray[np.int64]]:
+    def _times(self, table: pd.DataFrame, time: list[Hashable], lasting: bool) -> tuple[Any, Ints]:
         """The times of the file's rows and of the reports: periods if they are of one kind, or else years."""
         reports = self.target.periods
         codes, distinct = pd.factorize(table[time[0]])

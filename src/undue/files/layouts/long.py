@@ -6,14 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from undue.engine.arrays import Bools, Floats, Ints
 from undue.errors import InputError, in_rows
 from undue.files.names import fold
 from undue.files.tables import optional_column
 
-Codes = NDArray[np.intp]
-Floats = NDArray[np.float64]
 Categories = dict[str, frozenset[str]]  # those that a file holds, by their column's keyword
 
 MAX_REPORTS = 50_000_000
@@ -50,7 +48,7 @@ class Long:
         return optional_column(self.table, name)
 
 
-def codes_of(table: pd.DataFrame, labels: Iterable[Hashable]) -> Codes:
+def codes_of(table: pd.DataFrame, labels: Iterable[Hashable]) -> Ints:
     """A number for each combination of these columns, from 0 in order of appearance. A blank is a value."""
     codes = np.zeros(len(table), np.intp)
     for at, label in enumerate(labels):
@@ -60,19 +58,19 @@ def codes_of(table: pd.DataFrame, labels: Iterable[Hashable]) -> Codes:
     return codes
 
 
-def first_rows(codes: Codes) -> Codes:
+def first_rows(codes: Ints) -> Ints:
     """Where each code, counted from 0, first appears."""
     first = np.empty(codes.max() + 1, np.intp)
     first[codes[::-1]] = np.arange(len(codes))[::-1]
     return first
 
 
-def repeats(codes: Codes) -> NDArray[np.bool_]:
+def repeats(codes: Ints) -> Bools:
     """The rows whose code has come before."""
     return first_rows(codes)[codes] != np.arange(len(codes))
 
 
-def summed(numbers: Floats, cells: Codes, size: int) -> Floats:
+def summed(numbers: Floats, cells: Ints, size: int) -> Floats:
     """The sum of the numbers in each cell; NaN where it has none."""
     present = ~np.isnan(numbers)
     sums = np.bincount(cells[present], numbers[present], size)

@@ -5,21 +5,13 @@ from collections.abc import Hashable, Mapping, Sequence
 import numpy as np
 import pandas as pd
 
+from undue.engine.arrays import Floats
 from undue.files import headings
 from undue.files.headings import usual
 from undue.files.layouts.categories import check_parts
 from undue.files.layouts.columns import category_columns
 from undue.files.layouts.crossed import Split
-from undue.files.layouts.long import (
-    UNNAMED,
-    Floats,
-    Long,
-    check_filled,
-    check_size,
-    codes_of,
-    first_rows,
-    summed,
-)
+from undue.files.layouts.long import UNNAMED, Long, check_filled, check_size, codes_of, first_rows, summed
 from undue.files.tables import numbers_in
 
 

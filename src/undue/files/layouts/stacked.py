@@ -5,12 +5,13 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 import pandas as pd
 
+from undue.engine.arrays import Ints
 from undue.errors import InputError, counted
 from undue.files import headings
 from undue.files.headings import usual
 from undue.files.layouts.categories import check_parts
 from undue.files.layouts.columns import category_columns
-from undue.files.layouts.long import Codes, Long, check_filled, check_size, codes_of, first_rows, summed
+from undue.files.layouts.long import Long, check_filled, check_size, codes_of, first_rows, summed
 from undue.files.layouts.twins import name_units
 from undue.files.tables import numbers_in
 from undue.notes import detail
@@ -90,7 +91,7 @@ def _other_dimensions(long: Long, value: Hashable, within: Sequence[Hashable]) -
     ]
 
 
-def _carried_along(others: pd.DataFrame, unit: Codes, cell: Codes, periods: int) -> pd.DataFrame:
+def _carried_along(others: pd.DataFrame, unit: Ints, cell: Ints, periods: int) -> pd.DataFrame:
     """The other columns on the full grid: by unit where they describe it, or else by report."""
     units = int(unit.max()) + 1
     columns = {}
@@ -107,7 +108,7 @@ def _carried_along(others: pd.DataFrame, unit: Codes, cell: Codes, periods: int)
     return pd.DataFrame(columns, pd.RangeIndex(1, units * periods + 1))
 
 
-def _add_sums(long: Long, name: Hashable, values: pd.Series, cell: Codes) -> None:
+def _add_sums(long: Long, name: Hashable, values: pd.Series, cell: Ints) -> None:
     try:
         sums = pd.Series(summed(numbers_in(values), cell, len(long.table)), long.table.index, name=name)
     except InputError as error:

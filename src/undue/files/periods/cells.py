@@ -8,8 +8,8 @@ from typing import TypeVar
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from undue.engine.arrays import Ints
 from undue.errors import InputError, in_rows
 from undue.files.periods.repairs import local_dates, with_trailing_zeros
 from undue.files.periods.spelling import NotAPeriod, spelling, written
@@ -22,7 +22,7 @@ _Parsed = TypeVar("_Parsed")
 class Cells:
     heading: object
     rows: pd.Index
-    codes: NDArray[np.intp]  # each row's place among the distinct values
+    codes: Ints  # each row's place among the distinct values
     names: list[str]  # the distinct values, as written
     texts: list[str]  # and as they are compared
     notes: tuple[str, ...] = ()
@@ -40,7 +40,7 @@ class Cells:
         return cls(column.name, column.index, codes, names, [spelling(name) for name in names], notes)
 
     @property
-    def counts(self) -> NDArray[np.intp]:
+    def counts(self) -> Ints:
         return np.bincount(self.codes)
 
     def place(self, code: int) -> str:
@@ -59,9 +59,7 @@ class Cells:
                 raise self.error(code, problem) from None
         return parsed
 
-    def twice_in_a_period(
-        self, period: NDArray[np.int64], day: NDArray[np.int64], units: NDArray[np.intp] | None
-    ) -> tuple[int, int] | None:
+    def twice_in_a_period(self, period: Ints, day: Ints, units: Ints | None) -> tuple[int, int] | None:
         """Two values that give one unit different days in one period, if there are any."""
         if len(set(period.tolist())) == len(set(day.tolist())):
             return None

@@ -7,8 +7,8 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from undue.engine.arrays import Ints
 from undue.errors import InputError, counted, unknown
 from undue.files.names import keyword, unaccented
 from undue.files.periods import runs, weeks
@@ -19,10 +19,10 @@ from undue.files.periods.runs import Run
 from undue.files.periods.spelling import FORMS, TOO_LONG, Date, NotAPeriod, Stamp, spelling, written
 from undue.files.periods.stamps import from_two_columns, headed_quarter, readings_of
 from undue.files.periods.strays import check_years
-from undue.files.periods.timeline import Calendar, Integers, Periods
+from undue.files.periods.timeline import Calendar, Periods
 from undue.notes import detail
 
-Units = NDArray[np.intp] | None
+Units = Ints | None
 
 NEPALI_YEARS = range(2050, 2100)  # 1993 to 2042, and too late for Gregorian reports
 _ENDING = re.compile(r"(^|week|[^a-z])(end(ing|ed)?|fin|fim)(date|$|[^a-z])")
@@ -166,7 +166,7 @@ def _date(calendar: str, day: Date) -> date:
         raise NotAPeriod(f"is not in the calendar. {FORMS}") from None
 
 
-def _from_named_weeks(cells: Cells, stamps: list[Stamp], days: Integers, calendar: str, units: Units) -> Run:
+def _from_named_weeks(cells: Cells, stamps: list[Stamp], days: Ints, calendar: str, units: Units) -> Run:
     """Weeks with their dates, perhaps among others that have only numbers."""
     undated = np.array([stamp.dates is None for stamp in stamps])
     if undated.any():
@@ -186,7 +186,7 @@ def _from_named_weeks(cells: Cells, stamps: list[Stamp], days: Integers, calenda
     return weeks.with_own_numbers(run, stamps)
 
 
-def _from_dates(cells: Cells, stamps: list[Stamp], days: Integers, calendar: str, units: Units) -> Run:
+def _from_dates(cells: Cells, stamps: list[Stamp], days: Ints, calendar: str, units: Units) -> Run:
     """Months, or dates that stand for weeks, months or quarters."""
     months = np.unique([12 * stamp.year + stamp.number for stamp in stamps])
     twice = cells.twice_in_a_period(np.array([100 * each.year + each.number for each in stamps]), days, units)
@@ -205,7 +205,7 @@ def _from_dates(cells: Cells, stamps: list[Stamp], days: Integers, calendar: str
     return runs.months(stamps, calendar)
 
 
-def _from_weekly_dates(cells: Cells, days: Integers, units: Units) -> Run:
+def _from_weekly_dates(cells: Cells, days: Ints, units: Units) -> Run:
     positions = weeks.week_positions(cells, days, units)
     if positions is None:
         raise _uneven(cells, days)
@@ -224,7 +224,7 @@ def _from_weekly_dates(cells: Cells, days: Integers, units: Units) -> Run:
     return run._replace(notes=(detail(note),))
 
 
-def _uneven(cells: Cells, days: Integers) -> InputError:
+def _uneven(cells: Cells, days: Ints) -> InputError:
     """Name the two dates that are furthest from being whole weeks apart."""
     _, codes = np.unique(days, return_index=True)
     gaps = np.diff(days[codes])

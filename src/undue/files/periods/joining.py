@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
+from undue.engine.arrays import Bools, Ints
 from undue.errors import InputError
 from undue.files.periods.calendars import gregorian_date, month_names
 from undue.files.periods.columns import parse_periods
 from undue.files.periods.spelling import any_reading, spelling
-from undue.files.periods.timeline import DAY, Calendar, Integers, Periods
+from undue.files.periods.timeline import DAY, Calendar, Periods
 
 _COVERED = 0.9  # the share of the reports that a file of theirs is expected to span
 
@@ -49,7 +50,7 @@ def _share_spanned(reports: Calendar, periods: Periods) -> float:
     )
 
 
-def ordinals_beside(reports: Calendar, periods: Periods) -> Integers:
+def ordinals_beside(reports: Calendar, periods: Periods) -> Ints:
     """Ordinals of the reports' calendar for periods of the same length.
 
     A bare week number or date is the week that has the same one. Other periods match where they overlap most.
@@ -78,7 +79,7 @@ def _as_given(weeks: Calendar) -> NDArray[Any]:
     return weeks.end if weeks.known_by == "end" else weeks.start
 
 
-def years_beside(reports: Periods, years: ArrayLike) -> Integers:
+def years_beside(reports: Periods, years: ArrayLike) -> Ints:
     """Each report's year, in the reports' calendar if `years` are nearer to those than to Gregorian ones."""
     calendar = reports.calendar
     new_year = gregorian_date(calendar.system, 2020, 1)
@@ -106,7 +107,7 @@ def first_period(calendar: Calendar, since: object) -> int:
     return int(later.argmax())
 
 
-def _from(calendar: Calendar, text: str) -> NDArray[np.bool_]:
+def _from(calendar: Calendar, text: str) -> Bools:
     stamp = any_reading(text)
     if stamp is not None and stamp.kind == "week" and stamp.number and calendar.frequency == "weekly":
         return calendar.labels >= f"{stamp.year}-W{stamp.number:02}"  # in the reports' own numbering

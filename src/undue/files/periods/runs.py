@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from undue.engine.arrays import Ints
 from undue.files.periods.calendars import PAGUME, gregorian_date, last_day
 from undue.files.periods.spelling import Stamp
-from undue.files.periods.timeline import Frequency, Integers, KnownBy
+from undue.files.periods.timeline import Frequency, KnownBy
 
 
 class Period(NamedTuple):
@@ -25,7 +26,7 @@ class Run(NamedTuple):
     per_year: int
     first: int  # the ordinal of the first period
     periods: list[Period]
-    positions: Integers  # of each distinct value of the column
+    positions: Ints  # of each distinct value of the column
     notes: tuple[str, ...] = ()
     known_by: KnownBy = "start"
 

@@ -9,7 +9,8 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-Integers = NDArray[np.int64]
+from undue.engine.arrays import Floats, Ints
+
 Days = NDArray[np.datetime64]
 Labels = NDArray[np.object_]
 Frequency = Literal["weekly", "monthly", "quarterly"]
@@ -26,7 +27,7 @@ class Calendar:
     frequency: Frequency
     per_year: int  # 52, 12 or 4; 13 where the Ethiopian Pagume is reported on its own
     system: str  # the calendar that the file is written in: "gregorian", "ethiopian" or "nepali"
-    ordinals: Integers  # (T,), each one more than the last
+    ordinals: Ints  # (T,), each one more than the last
     labels: Labels  # (T,), "2012-W01", "2012-01" or "2012-Q1"
     names: Labels  # (T,), as the file writes them, or would
     start: Days  # (T,), the first day
@@ -34,7 +35,7 @@ class Calendar:
     known_by: KnownBy = "start"  # what the file gives of each week
 
     @cached_property
-    def days(self) -> Integers:
+    def days(self) -> Ints:
         return (self.end - self.start) // DAY + 1
 
     @cached_property
@@ -42,7 +43,7 @@ class Calendar:
         return self.start + (self.days - 1) // 2 * DAY
 
     @cached_property
-    def month(self) -> Integers:
+    def month(self) -> Ints:
         """1 to 12: the month that holds most of the period, or a quarter's middle month.
 
         Nepali months are split almost evenly. They take the month of their start, so that none is skipped.
@@ -51,19 +52,19 @@ class Calendar:
         return day.astype("M8[M]").astype(np.int64) % 12 + 1
 
     @cached_property
-    def year(self) -> Integers:
+    def year(self) -> Ints:
         """The year that holds most of the period."""
         return self.middle.astype("M8[Y]").astype(np.int64) + 1970
 
     @cached_property
-    def phase(self) -> NDArray[np.float64]:
+    def phase(self) -> Floats:
         """The middle of the period as a fraction of its year. Gregorian months count as equally long."""
         if self.system == "gregorian" and self.frequency != "weekly":
             return (self.month - 0.5) / 12
         return ((self.middle - self.middle.astype("M8[Y]")) / DAY + 0.5) / 365.2425
 
     @cached_property
-    def exposure(self) -> NDArray[np.float64]:
+    def exposure(self) -> Floats:
         """1, or the share of a usual period for one that is under half as long, such as Pagume."""
         share = self.days / np.median(self.days)
         return np.where(share < 0.5, share, 1.0)
@@ -79,14 +80,14 @@ class Calendar:
 class Periods:
     """The period of each of n rows."""
 
-    ordinals: Integers  # (n,)
+    ordinals: Ints  # (n,)
     calendar: Calendar  # holds them all
     notes: tuple[str, ...] = ()  # what had to be assumed
 
     def __getitem__(self, rows: Any) -> Periods:
         return self.at(self.ordinals[rows])
 
-    def at(self, ordinals: Integers) -> Periods:
+    def at(self, ordinals: Ints) -> Periods:
         """Other periods of the same calendar, whether or not a row has them."""
         return replace(self, ordinals=ordinals)
 
@@ -96,7 +97,7 @@ class Periods:
         return self.calendar.between(self.ordinals.min(), self.ordinals.max())
 
     @property
-    def positions(self) -> Integers:
+    def positions(self) -> Ints:
         """Each row's place in the arrays of `calendar`."""
         return self.ordinals - self.calendar.ordinals[0]
 
@@ -117,9 +118,9 @@ class Periods:
         return self.calendar.start[self.positions]
 
     @property
-    def years(self) -> Integers:
+    def years(self) -> Ints:
         return self.calendar.year[self.positions]
 
     @property
-    def months(self) -> Integers:
+    def months(self) -> Ints:
         return self.calendar.month[self.positions]

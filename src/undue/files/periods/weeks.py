@@ -7,14 +7,13 @@ from functools import partial
 from itertools import pairwise
 
 import numpy as np
-from numpy.typing import NDArray
 
+from undue.engine.arrays import Ints
 from undue.files.names import keyword
 from undue.files.periods.calendars import gregorian_date
 from undue.files.periods.cells import Cells
 from undue.files.periods.runs import Period, Run
 from undue.files.periods.spelling import Stamp
-from undue.files.periods.timeline import Integers
 
 MONDAY, SATURDAY, SUNDAY = 0, 5, 6
 DAY_NAMES = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
@@ -75,7 +74,7 @@ def _weeks_from_new_year(calendar: str, long_years: set[int], year: int) -> list
     return [*(first + timedelta(weeks=week) for week in range(weeks)), gregorian_date(calendar, year + 1, 1)]
 
 
-def week_positions(cells: Cells, days: Integers, units: NDArray[np.intp] | None) -> Integers | None:
+def week_positions(cells: Cells, days: Ints, units: Ints | None) -> Ints | None:
     """Each date's week, counted from the first; None unless the dates are about whole weeks apart."""
     distinct, which = np.unique(days, return_inverse=True)
     gaps = np.diff(distinct)
@@ -91,13 +90,13 @@ def week_positions(cells: Cells, days: Integers, units: NDArray[np.intp] | None)
     return None if cells.twice_in_a_period(positions, days, units) else positions
 
 
-def _usual_days(cells: Cells, days: Integers, positions: Integers) -> dict[int, int]:
+def _usual_days(cells: Cells, days: Ints, positions: Ints) -> dict[int, int]:
     """The date that most rows give for each week, in order."""
     order = np.lexsort((cells.counts, positions))
     return dict(zip(positions[order].tolist(), days[order].tolist(), strict=True))
 
 
-def dated_weeks(cells: Cells, days: Integers, positions: Integers, *, ending: bool = False) -> Run:
+def dated_weeks(cells: Cells, days: Ints, positions: Ints, *, ending: bool = False) -> Run:
     """`days` are first days, or last days if `ending`. Each week runs up to the next."""
     usual = _usual_days(cells, days, positions)
     known = np.array(list(usual))
@@ -139,5 +138,5 @@ def _week(year: int, number: int, start: date, end: date) -> Period:
     return Period(year, number, f"{year}-W{number:02}", start, end)
 
 
-def _run(weeks: list[Period], positions: Integers, notes: tuple[str, ...] = ()) -> Run:
+def _run(weeks: list[Period], positions: Ints, notes: tuple[str, ...] = ()) -> Run:
     return Run("weekly", 52, (weeks[0].start.toordinal() + 2) // 7, weeks, positions, notes)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from undue.engine.arrays import Floats
+from undue.engine.arrays import Floats, Ints
 from undue.engine.likelihood.families import Family
 from undue.errors import InputError, listing
 from undue.model.design import Design
@@ -16,16 +16,7 @@ from undue.model.formula.expressions import Call, Variable
 from undue.model.formula.faults import complete_rows
 from undue.model.formula.layout import Layout, TermColumns
 from undue.model.formula.limits import MOST_CELLS
-from undue.model.formula.values import (
-    Basis,
-    Codes,
-    Factor,
-    as_factor,
-    as_numbers,
-    is_missing,
-    level_name,
-    recoded,
-)
+from undue.model.formula.values import Basis, Factor, as_factor, as_numbers, is_missing, level_name, recoded
 from undue.model.structure import Part
 
 
@@ -195,7 +186,7 @@ def _matrix(layout: Layout, rows: Stretch, factors: Mapping[Variable, Factor]) -
     return x
 
 
-def _by_row(per_group: Codes, rows: Stretch) -> Any:
+def _by_row(per_group: Ints, rows: Stretch) -> Any:
     """Each row's entry, or the one that all groups share. A row in no group takes the last group's."""
     return per_group.take(rows.groups, mode="clip") if np.ptp(per_group) else int(per_group[0])
 
@@ -207,7 +198,7 @@ def _fill(
     sizes: Sequence[Any],
     layout: Layout,
     rows: Stretch,
-    codes: Mapping[Variable, Codes],
+    codes: Mapping[Variable, Ints],
 ) -> None:
     """A row is non-zero in one combination of the term's levels at most, so only that place is written.
 

@@ -11,19 +11,11 @@ from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
-from undue.engine.arrays import Floats, spans
+from undue.engine.arrays import Floats, Ints, spans
 from undue.engine.run.threads import in_threads
-from undue.model.formula.values import (
-    ArgumentError,
-    Basis,
-    Codes,
-    is_true,
-    items_of,
-    number_list,
-    whole_number,
-)
+from undue.model.formula.values import ArgumentError, Basis, is_true, items_of, number_list, whole_number
 
-Groups: TypeAlias = Codes | int  # each row's group; 0 where all rows make one model
+Groups: TypeAlias = Ints | int  # each row's group; 0 where all rows make one model
 Transform: TypeAlias = Callable[[Floats, Groups], Floats | Basis]
 
 HIGHEST_DEGREE = 25

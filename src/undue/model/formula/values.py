@@ -10,14 +10,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from undue.engine.arrays import Floats
+from undue.engine.arrays import Floats, Ints
 from undue.errors import InputError
 from undue.files.labels import codes_behind
 from undue.files.tables import numeric_column, typed_column
-
-Codes = NDArray[np.intp]
 
 
 class ArgumentError(InputError):
@@ -48,7 +45,7 @@ class Cells:
 
 @dataclass(frozen=True, eq=False)
 class Factor:
-    codes: Codes  # (n,) positions in `levels`; -1 where missing
+    codes: Ints  # (n,) positions in `levels`; -1 where missing
     levels: Sequence[Any]
     reference: Any = None  # the baseline that the user chose
     behind: Mapping[str, float] = field(default_factory=dict)  # Stata's or SPSS's code for each label
