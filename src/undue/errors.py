@@ -1,6 +1,7 @@
 """The error that bad input raises, and the phrases that its messages share."""
 
-from collections.abc import Iterable, Sized
+from collections.abc import Iterable, Iterator, Sized
+from contextlib import contextmanager
 from difflib import get_close_matches
 from importlib import import_module
 from itertools import islice
@@ -16,6 +17,15 @@ class InputError(ValueError):
 
 class UnsupportedError(InputError):
     """Something that this kind of model or result does not offer. A report leaves such a part out."""
+
+
+@contextmanager
+def located(place: str) -> Iterator[None]:
+    """Put `place` before the message of any InputError that the block raises."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}{error}") from error.__cause__
 
 
 def counted(number: int, noun: str) -> str:

@@ -129,7 +129,7 @@ def test_codes_and_dates_give_the_same_weeks(weekday):
     codes = [f"{day.year}{weekday}W{(day.day_of_year + 6) // 7}" for day in middles]
     assert read(codes).first_days.tolist() == starts.date.tolist()
     assert read(codes).labels.tolist() == read(starts).labels.tolist()
-    assert read(codes).months.tolist() == middles.month.tolist()
+    assert read(codes).calendar.month.tolist() == middles.month.tolist()
 
 
 def test_quarters_from_dates_and_from_two_columns():
@@ -196,7 +196,7 @@ def test_the_calendar_comes_from_the_option_or_from_names_beside_the_codes():
 
 
 def test_a_nepali_year_has_each_gregorian_month_once():
-    months = read(range(208001, 208013), calendar="nepali").months
+    months = read(range(208001, 208013), calendar="nepali").calendar.month
     assert months.tolist() == [*range(4, 13), 1, 2, 3]
 
 

@@ -87,7 +87,7 @@ def test_a_year_column_and_a_month_column_in_either_order(names):
 def test_weeks_run_on_across_a_year_of_53():
     periods = parse_periods(column(["2020W52", "2020W53", "2021W1"]))
     assert np.diff(periods.ordinals).tolist() == [1, 1]
-    assert periods.months.tolist() == [12, 12, 1]
+    assert periods.calendar.month[periods.positions].tolist() == [12, 12, 1]
     assert periods.first_days.astype(str).tolist() == ["2020-12-21", "2020-12-28", "2021-01-04"]
     two = parse_periods(column([2020, 2020, 2021], "year"), column([52, 53, 1], "Epi week"))
     assert two.ordinals.tolist() == periods.ordinals.tolist()

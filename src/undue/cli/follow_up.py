@@ -54,17 +54,8 @@ _FILES = {
     "local_influence": {"table": "local_influence.csv"},
     "random_groups": {"table": "levels.csv", "variances": "variances.csv", "effects": "random_effects.csv"},
 }
-# The flags that ask for each of them. The sensitivity analysis needs none.
-_ASKED_BY = {
-    "comparison": ("without", "robust", "transform", "paper"),
-    "outliers": ("outliers",),
-    "collinearity": ("collinearity",),
-    "group_deletion": ("groups",),
-    "overturn": ("overturn",),
-    "masking": ("masking",),
-    "check": ("check",),
-    "local_influence": ("local_influence",),
-}
+# The flag of an analysis has its name, except for these. The sensitivity analysis needs none.
+_ASKED_BY = {"comparison": ("without", "robust", "transform", "paper"), "group_deletion": ("groups",)}
 
 
 @dataclass
@@ -100,7 +91,7 @@ class FollowUp:
 
 def file_names(flags: Flags) -> list[str]:
     """The files that the analyses will write, as far as the flags tell."""
-    asked = [name for name, asking in _ASKED_BY.items() if any(flags[flag] for flag in asking)]
+    asked = [name for name in _FILES if any(map(flags.get, _ASKED_BY.get(name, [name])))]
     return list(dict.fromkeys(file for name in ("sensitivity", *asked) for file in _FILES[name].values()))
 
 

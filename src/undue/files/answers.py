@@ -14,10 +14,10 @@ import pandas as pd
 from undue.errors import InputError, counted, listing
 from undue.files.containers import from_container
 from undue.files.delimited import read_delimited
-from undue.files.grid import HEAD_ROWS
+from undue.files.header import HEAD_ROWS
 from undue.files.names import fold, keyword
 from undue.files.numbers import MISSING, cell_text
-from undue.files.sources import describe, is_workbook, read_bytes, reading, unpacked
+from undue.files.sources import describe, home_expanded, is_workbook, read_bytes, reading, unpacked
 from undue.files.text import as_utf8
 from undue.files.workbooks import every_sheet
 from undue.notes import detail
@@ -54,7 +54,7 @@ def _tables_of(item: Any, notes: list[str]) -> list[pd.DataFrame]:
         cells = frame.astype(object).where(frame.notna(), "").map(cell_text).to_numpy().tolist()
         found = list(_below_headings([list(map(str, frame.columns)), *cells], "the table", first_row=0))
         return found or _refuse("The table of answers")
-    folder = Path(item).expanduser()
+    folder = home_expanded(item)
     if not folder.is_dir():
         return _read_file(item) or _refuse(describe(item))
     by_file = {path: _read_file(path) for path in _files_in(folder)}

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from undue.engine.arrays import Floats, Ints
-from undue.errors import InputError, counted, listing
-from undue.files.extract import Extract, Origin, naming
+from undue.errors import InputError, counted, listing, located
+from undue.files.extract import Extract, Origin
 from undue.files.layouts import Identity
 from undue.files.layouts.categories import are_apart, lacking
 from undue.files.layouts.long import first_rows, summed
@@ -34,7 +34,7 @@ def combine(
     unit, identities = _match_units(parts, periods.ordinals, notes)
     names = np.array(list(identities), object)
     for at, (part, title) in enumerate(zip(parts, titles, strict=True)):
-        with naming(title, True):
+        with located(f"In {describe(title)}: "):
             refuse_duplicates(unit[file == at], list(names), periods[file == at], part.labels, part.unit.name)
     cell = pd.factorize(unit * len(periods.calendar.ordinals) + periods.positions)[0]
     rows = first_rows(cell)

@@ -1,6 +1,6 @@
 """Arrow, polars and plain Python columns as pandas holds them, with every digit and the same types."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -37,23 +37,42 @@ def as_column(values: Any) -> pd.Series:
     return pd.Series(_exact(values))
 
 
+def as_list(given: Any) -> list[Any]:
+    """From one item, several, or None."""
+    if given is None:
+        return []
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+
+
+def frame_of(names: Sequence[str], columns: Iterable[Any], index: pd.Index | None = None) -> pd.DataFrame:
+    """A table that shares the columns' memory. Two columns may have one name."""
+    frame = pd.DataFrame(dict(enumerate(columns)), index=index, copy=False)
+    frame.columns = pd.Index(names)
+    return frame
+
+
+def by_value(column: pd.Series, function: Callable[[Any], Any], blank: Any, dtype: Any) -> Any:
+    """`function` of each cell, worked out once for each distinct value."""
+    codes, distinct = pd.factorize(column)
+    return np.array([*map(function, distinct), blank], dtype)[codes]
+
+
 def from_arrow(table: pa.Table, read_only: bool = False) -> pd.DataFrame:
     """The one conversion for tables in memory, Parquet files and the parts of a folder.
 
     A table that may be `read_only` shares Arrow's memory for its plain numbers.
     """
     categorical = {name for name, kind in pandas_types(table.schema).items() if kind == "categorical"}
-    columns = {}
-    for at, (field, values) in enumerate(zip(table.schema, table.columns, strict=True)):
+    columns = []
+    for field, values in zip(table.schema, table.columns, strict=True):
         column = _from_arrow_column(values, read_only)
         if field.name in categorical:  # Parquet gives categories of numbers back as plain numbers
             column = column.astype("category")
         if any(key.startswith(b"_PL_CATEGORICAL") for key in field.metadata or ()):
             # polars sorts such categories by alphabet, but stores them as it met them.
             column = column.cat.reorder_categories(column.cat.categories.sort_values())
-        columns[at] = column
-    frame = pd.DataFrame(columns, index=pd.RangeIndex(table.num_rows), copy=False)
-    return frame.set_axis(pd.Index(table.column_names), axis=1)
+        columns.append(column)
+    return frame_of(table.column_names, columns, pd.RangeIndex(table.num_rows))
 
 
 def pandas_types(schema: pa.Schema) -> dict[str, str]:

@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.csv
 
 from undue.errors import InputError, counted
-from undue.files.grid import HEAD_ROWS, Grid, find_header, text_columns
-from undue.files.header import full_header
+from undue.files.grid import Grid, text_columns
+from undue.files.header import HEAD_ROWS, read_header
 from undue.files.numbers import Text, looks_numeric
 from undue.files.text import REMEDY
 
@@ -29,8 +29,7 @@ def read_delimited(data: memoryview, delimiter: str | None, header_row: int | No
     delimiter = delimiter or _sniff("".join(lines[(header_row or 1) - 1 :]))
     records = list(_records(iter(lines), delimiter, strict=False))
     notes: list[str] = []
-    rows = [row for _, row in records]
-    names, header = full_header(rows, find_header(rows, header_row, notes), header_row is not None, notes)
+    names, header = read_header([row for _, row in records], header_row, notes)
     above = records[header][0]
     below = [row for _, row in records[header + 1 :] if row]
 
@@ -53,9 +52,8 @@ def _sniff(head: str) -> str:
     marks = "".join(DELIMITERS.values())
     bare = re.sub(rf"(?<![^{marks}\r\n ]){_QUOTED}|[^{marks}\r\n\"]+|\"", "", head).splitlines()
     usual = np.median([len(line) for line in bare if line] or [0])
-    sample = "\n".join(
-        line for line in bare if line and 2 * len(line) >= usual
-    )  # without titles and footnotes
+    # Titles and footnotes have fewer separators than the table.
+    sample = "\n".join(line for line in bare if line and 2 * len(line) >= usual)
     present = [mark for mark in marks if mark in sample]
     if len(present) < 2:
         return present[0] if present else ","

@@ -10,12 +10,13 @@ from undue.engine.arrays import Bools, Floats, Ints
 from undue.errors import InputError, counted, listing
 from undue.files.era5_grids import COAST_KM, VARIABLES, Sample, sample_file
 from undue.files.periods import Calendar, Periods
+from undue.files.periods.timeline import DAY, Days
 from undue.files.sources import Location
 from undue.notes import detail, warning
 
 # ERA5-Land's monthly rain is about half its true value in these months.
 FAULTY_MONTHS = (np.datetime64("2022-09"), np.datetime64("2024-02"))
-_HOUR, _DAY = np.timedelta64(1, "h"), np.timedelta64(1, "D")
+_HOUR = np.timedelta64(1, "h")
 _COMPLETE = 0.99  # of a period's hours: a download stops one hour short of the end of its last day
 
 
@@ -91,8 +92,7 @@ def _for_reports(samples: list[Sample], place: Ints, periods: Periods, notes: li
     values = np.pad(table, (0, 1), constant_values=np.nan)[periods.positions, place]
 
     lacking = np.isnan(values) & (place >= 0)
-    first, last = (days.astype("M8[M]") for days in (calendar.start, calendar.end))
-    faulty = lacking & ((last >= FAULTY_MONTHS[0]) & (first <= FAULTY_MONTHS[1]))[periods.positions]
+    faulty = lacking & _meet_faulty_months(calendar.start, calendar.end)[periods.positions]
     faulty &= role == "rainfall" and any(sample.land and not sample.hourly for sample in samples)
     if faulty.any():
         note = (
@@ -115,6 +115,10 @@ def _for_reports(samples: list[Sample], place: Ints, periods: Periods, notes: li
     return values
 
 
+def _meet_faulty_months(start: Days, end: Days) -> Bools:
+    return (end.astype("M8[M]") >= FAULTY_MONTHS[0]) & (start.astype("M8[M]") <= FAULTY_MONTHS[1])
+
+
 def _first_of(tables: list[pd.DataFrame]) -> pd.DataFrame:
     """One table in time order. Where files overlap, the earlier file wins."""
     return pd.concat(tables).groupby(level=0).first()
@@ -129,17 +133,17 @@ def _from_monthly(samples: list[Sample], calendar: Calendar) -> pd.DataFrame:
     total = np.zeros((len(first), table.shape[1]))
     for step in range((last - first).max().astype(int) + 1):
         month = first + np.timedelta64(step, "M")
-        following = np.minimum(month + np.timedelta64(1, "M"), calendar.end + _DAY)
-        days = ((following - np.maximum(month, calendar.start)) / _DAY)[:, None]
+        following = np.minimum(month + np.timedelta64(1, "M"), calendar.end + DAY)
+        days = ((following - np.maximum(month, calendar.start)) / DAY)[:, None]
         total += np.where(days > 0, days * table.reindex(month.astype(np.int64)).to_numpy(), 0)
     return pd.DataFrame(total / calendar.days[:, None])
 
 
 def _sound_months(sample: Sample) -> pd.DataFrame:
     """By months since 1970, without ERA5-Land's faulty rain."""
-    months = sample.values.index.to_numpy().astype("M8[M]")
-    faulty = (months >= FAULTY_MONTHS[0]) & (months <= FAULTY_MONTHS[1])
-    table = sample.values.set_axis(months.astype(np.int64))
+    times = sample.values.index.to_numpy()
+    faulty = _meet_faulty_months(times, times)
+    table = sample.values.set_axis(times.astype("M8[M]").astype(np.int64))
     return table[~faulty] if sample.land and sample.role == "rainfall" else table
 
 

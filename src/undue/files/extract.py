@@ -1,8 +1,7 @@
 """Take from each file of reports the columns that a screening uses."""
 
 import os
-from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,16 +10,17 @@ import numpy as np
 import pandas as pd
 
 from undue.engine.arrays import Floats, Ints
-from undue.errors import InputError, in_rows, listing
+from undue.errors import InputError, in_rows
 from undue.files import headings
+from undue.files.containers import by_value
+from undue.files.headings import names_of
 from undue.files.indicators import Columns
 from undue.files.layouts import Identity, Long, lengthen
 from undue.files.layouts.categories import categories_in
 from undue.files.layouts.columns import hierarchy, is_label
 from undue.files.layouts.long import Categories
 from undue.files.roles import role_values
-from undue.files.sources import describe
-from undue.files.tables import as_frame, optional_column, read_table, select_rows
+from undue.files.tables import optional_column, select_rows
 from undue.files.workbooks import OLD_EXCEL_COLUMNS
 from undue.notes import detail, warning
 
@@ -60,20 +60,8 @@ def titles_of(sources: Sequence[Any]) -> list[str]:
     ]
 
 
-@contextmanager
-def naming(title: str, needed: bool) -> Iterator[None]:
-    """Say in which file an error is, where there are several."""
-    try:
-        yield
-    except InputError as error:
-        if not needed or describe(title) in str(error):
-            raise
-        raise InputError(f"In {describe(title)}: {error}") from None
-
-
 def read_long(
-    source: Any,
-    options: Mapping[str, Any],
+    frame: pd.DataFrame,
     *,
     unit: Hashable | None,
     time: Sequence[Hashable],
@@ -82,8 +70,7 @@ def read_long(
     where: Sequence[str],
     accept_cut: bool,
 ) -> Long:
-    """One file or table in any layout. `options` are those of `read_table`."""
-    frame = read_table(source, **options) if isinstance(source, str | os.PathLike) else as_frame(source)
+    """One table in any layout, with a row for each unit and period."""
     if frame.empty:
         raise InputError("The table has no rows of data.")
     notes = [*frame.attrs.get("notes", ()), *_cut_short(frame, accept_cut)]
@@ -94,9 +81,9 @@ def read_long(
     long.notes[:0] = notes
     if long.unit is None or not long.time:
         what, flag = ("units", "--unit") if long.unit is None else ("periods", "--time")
-        raise InputError(f"Name the column of {what} with {flag}. The columns are {_choices(long.table)}.")
+        raise InputError(f"Name the column of {what} with {flag}. The columns are {names_of(long.table)}.")
     if len(long.time) > 2:
-        raise InputError(f"--time takes one column, or a year and a month, and not {_choices(long.time)}.")
+        raise InputError(f"--time takes one column, or a year and a month, and not {names_of(long.time)}.")
     long.table = select_rows(long.table, [text for text in where if text not in early])
     return long
 
@@ -105,7 +92,7 @@ def extract(long: Long, columns: Columns, named: Mapping[str, Hashable | None]) 
     """`columns` holds the counts, and `named` gives the column that the user named for each other role."""
     table = long.table
     if not columns:
-        offered = _choices(long.elements or table)
+        offered = names_of(long.elements or table)
         raise InputError(f"none of its counts is among --cases. Leave the file out, or add one of {offered}.")
     _check_units(table[long.unit])
     roles = {}
@@ -129,13 +116,9 @@ def extract(long: Long, columns: Columns, named: Mapping[str, Hashable | None]) 
 
 def columns_note(long: Long, columns: Columns) -> str:
     return detail(
-        f"The columns used are {long.unit!r} for units, {_choices(long.time)} for periods and "
-        f"{_choices(columns.values())} for counts."
+        f"The columns used are {long.unit!r} for units, {names_of(long.time)} for periods and "
+        f"{names_of(columns.values())} for counts."
     )
-
-
-def _choices(labels: Any) -> str:
-    return listing(map(repr, labels), 100)
 
 
 def _cut_short(frame: pd.DataFrame, accepted: bool) -> list[str]:
@@ -153,8 +136,7 @@ def _cut_short(frame: pd.DataFrame, accepted: bool) -> list[str]:
 
 
 def _check_units(column: pd.Series) -> None:
-    codes, names = pd.factorize(column)
-    blank = np.array([*(not str(name).strip() for name in names), True])[codes]
+    blank = by_value(column, lambda name: not str(name).strip(), True, bool)
     if blank.any():
         rows = in_rows(column.index[blank])
         raise InputError(f"Column {column.name!r} names no unit in {rows}. Fill it in or remove the row.")

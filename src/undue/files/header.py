@@ -1,32 +1,32 @@
-"""Column names that take up more than one row."""
+"""Find the column names: below any title, and perhaps spread over several rows."""
 
 import re
 from collections.abc import Sequence
 
+import numpy as np
+
+from undue.errors import InputError, counted
 from undue.files.names import fold, tidy, unaccented
 from undue.files.numbers import MISSING, looks_numeric
-from undue.files.periods import is_period
+from undue.files.periods import is_period, year_of
 from undue.files.periods.calendars import MONTHS
-from undue.files.periods.spelling import QUARTER, WEEK
+from undue.files.periods.spelling import PART_OF_A_YEAR, YEAR
 from undue.notes import detail
 
 Row = list[str]
 
+HEAD_ROWS = 100  # the column names are looked for in this many rows
 _SAMPLE = 20  # rows that show what a column holds
 _HXL = re.compile(r"#[a-z][a-z0-9_]+( ?\+ ?\w+)*")  # the Humanitarian Exchange Language: #adm2+name
 _MEASURE = re.compile(
     r"[(\[][^\d].*[)\]]|%|°? ?[cf]|deg\w*( ?c\w*)?|celsius|[mck]?m|[mk]?g|n|no\.?|n[uo]m[be]\w*|counts?|cases"
     r"|persons|people|percent|years|months|weeks|days|usd|(mm|[mk]?g|k?m)/\w+|per [\d, ]+|y{4}\W?m+(\W?d+)?"
 )
-_YEAR = re.compile(r"(19|20)\d\d")
-_PART_OF_A_YEAR = re.compile(rf"(?:{WEEK}|{QUARTER})?([0-9]{{1,2}})")
 
 
-def full_header(rows: Sequence[Sequence[str]], header: int, fixed: bool, notes: list[str]) -> tuple[Row, int]:
-    """The column names, and the last row that they take up.
-
-    `header` is the row that holds most of them. If it is `fixed` by the user, nothing is joined to it.
-    """
+def read_header(rows: Sequence[Sequence[str]], header_row: int | None, notes: list[str]) -> tuple[Row, int]:
+    """The column names, and the last row that they take up. Nothing is joined to a given `header_row`."""
+    header = _find_header(rows, header_row, notes)
     width = len(rows[header])
 
     def cells(at: int) -> Row:
@@ -36,7 +36,7 @@ def full_header(rows: Sequence[Sequence[str]], header: int, fixed: bool, notes: 
         return [cells(line) for line in range(at + 1, min(at + 1 + _SAMPLE, len(rows)))]
 
     names, last = list(rows[header]), header
-    for top in () if fixed else (header - 1, header):
+    for top in (header - 1, header) if header_row is None else ():
         if not 0 <= top < len(rows) - 2 or _holds_data(cells(top), cells(top + 1)):
             continue
         if joined := _joined(cells(top), cells(top + 1), beneath(top + 1)):
@@ -57,6 +57,47 @@ def month_number(heading: str) -> int | None:
     return MONTHS.get(unaccented(heading).rstrip("."), (None, None))[1]
 
 
+def _find_header(rows: Sequence[Sequence[str]], header_row: int | None, notes: list[str]) -> int:
+    """The position of the column names: the fullest row above the first row of data."""
+    filled = {at: cells for at, row in enumerate(rows) if (cells := list(filter(None, map(str.strip, row))))}
+    if not filled:
+        raise InputError("it is empty. Save or download it again.")
+    if header_row is not None:
+        if header_row - 1 not in filled:
+            raise InputError(f"--header-row is {header_row}, but there are no column names in that row.")
+        return header_row - 1
+    usual = np.median([len(cells) for cells in filled.values()])
+    data = next((at for at, row in filled.items() if len(row) >= usual and any(map(_is_value, row))), None)
+    above = [at for at in filled if data is None or at < data]
+    # R and pandas leave the first name blank, above the rows' labels.
+    unlabelled = {at for at in above if len(filled[at]) > 1 and not rows[at][0].strip()}
+    widths = {at: len(filled[at]) + 1 if at in unlabelled else len(filled[at]) for at in above}
+    header = max(above, key=widths.__getitem__, default=None)
+    if header is None or (
+        data is not None and _is_title(rows[header], len(filled[header]), len(filled[data]))
+    ):
+        header = next(iter(filled)) if data is None else data
+        if all(map(looks_numeric, filled[header])):
+            raise InputError(
+                f"line {header + 1} holds numbers where the column names should be. Add a line of names, "
+                f"or give --header-row {header + 1} if these are the names."
+            )
+    if skipped := sum(at < header for at in filled):
+        title = f"{counted(skipped, 'line')} of title"
+        notes.append(detail(f"The column names were taken from line {header + 1}, below {title}."))
+    return header
+
+
+def _is_value(cell: str) -> bool:
+    """Years and periods such as 201201 head the columns of a wide table, so they prove nothing."""
+    cell = tidy(cell)
+    return fold(cell) in MISSING or (looks_numeric(cell) and (len(cell) == 5 or year_of(cell) is None))
+
+
+def _is_title(row: Sequence[str], filled: int, filled_in_data: int) -> bool:
+    return 2 * filled < filled_in_data or (filled == 1 < filled_in_data and bool(row[0].strip()))
+
+
 def _joined(upper: Row, lower: Row, below: Sequence[Row]) -> Row | None:
     """The names, if the upper row holds groups that span the lower row's headings, as a year spans months."""
     parts = [cell for cell in lower if cell]
@@ -69,7 +110,7 @@ def _joined(upper: Row, lower: Row, below: Sequence[Row]) -> Row | None:
         stands_alone = not part or above == part
         group = "" if stands_alone else above or group
         ungrouped += not (stands_alone or group)
-        words = [above] if stands_alone else [part, group] if _YEAR.fullmatch(group) else [group, part]
+        words = [above] if stands_alone else [part, group] if YEAR.fullmatch(group) else [group, part]
         names.append(" ".join(words).strip())
         if group:
             spans.setdefault(group, []).append(at)
@@ -83,7 +124,7 @@ def _joined(upper: Row, lower: Row, below: Sequence[Row]) -> Row | None:
     pairs, groups = list(zip(upper, lower, strict=True)), [cell for cell in upper if cell]
     repeated = 4 * len(set(parts)) <= 3 * len(parts) or 4 * len(set(groups)) <= 3 * len(groups)
     interlocked = not ungrouped and any(a and not b for a, b in pairs) and any(b and not a for a, b in pairs)
-    one_year = any(_YEAR.fullmatch(a) and month_number(b) for a, b in pairs)
+    one_year = any(YEAR.fullmatch(a) and month_number(b) for a, b in pairs)
     return names if repeated or interlocked or one_year else None
 
 
@@ -92,7 +133,7 @@ def _left_aligned(upper: Row, lower: Row) -> Row:
     years: list[list[int]] = []
     previous = 0
     for at, cell in enumerate(lower):
-        part = _PART_OF_A_YEAR.fullmatch(unaccented(cell))
+        part = PART_OF_A_YEAR.fullmatch(unaccented(cell))
         if number := int(part[1]) if part else month_number(cell):
             if not years or number < previous:
                 years.append([])
@@ -110,8 +151,8 @@ def _left_aligned(upper: Row, lower: Row) -> Row:
 def _holds_data(upper: Row, lower: Row) -> bool:
     """Whether the lower row is a record: it has values, or the upper row names every column by itself."""
     values = [cell for cell in lower if looks_numeric(cell) or (cell and fold(cell) in MISSING)]
-    under_years = any(map(_YEAR.fullmatch, upper)) and values[:3] in (["1", "2", "3"], ["01", "02", "03"])
-    if not under_years and not all(_YEAR.fullmatch(cell) or is_period(cell) for cell in values):
+    under_years = any(map(YEAR.fullmatch, upper)) and values[:3] in (["1", "2", "3"], ["01", "02", "03"])
+    if not under_years and not all(YEAR.fullmatch(cell) or is_period(cell) for cell in values):
         return True
     return all(upper) and len(set(upper)) == len(upper)
 

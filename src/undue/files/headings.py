@@ -1,9 +1,11 @@
 """The usual headings of each kind of column, best first, as `keyword` spells them."""
 
 from collections.abc import Hashable, Iterable, Iterator
+from itertools import islice
 
 import pandas as pd
 
+from undue.errors import listing
 from undue.files.names import keyword
 from undue.files.periods import is_period
 from undue.files.tables import find_column
@@ -36,19 +38,9 @@ DATE = ("date", "time", "fecha", "weekstart", "weekstartdate", "weekending", "we
 START = ("startdate", "start", "enddate")  # of a report if the table has cases, but else of a unit
 QUARTER = ("quarter", "trimestre")
 YEAR = ("year", "ano", "annee", "yr", "epiyear", "isoyear", "mmwryear", "cdcyear")
-WITHIN_YEAR = (
-    "month",
-    "mes",
-    "mois",
-    "week",
-    "epiweek",
-    "isoweek",
-    "yearweek",
-    "semana",
-    "semaine",
-    "mmwrweek",
-    "cdcweek",
-)
+_MONTH = ("month", "mes", "mois")
+_WEEK = ("week", "epiweek", "isoweek", "yearweek", "semana", "semaine", "mmwrweek", "cdcweek")
+WITHIN_YEAR = (*_MONTH, *_WEEK)
 ELEMENT = ("dataname", "dataelementname", "dataelement", "data", "dx", "datacode", "dataid", "indicator")
 CASES = ("cases", "casos", "cas", "diseasecases", "malariacases", "confirmedcases")
 REGION = ("region", "subregion", "regiao", "zone", "province", "provincia", "district", "distrito")
@@ -74,6 +66,16 @@ def usual_area(frame: pd.DataFrame) -> Hashable | None:
     """The column of the smallest areas, which are the units where there are no facilities."""
     areas = list(every(frame, AREA))
     return max(reversed(areas), key=lambda label: frame[label].nunique(), default=None)
+
+
+def usual_element(frame: pd.DataFrame) -> list[Hashable]:
+    """The column that names each row's data element; empty if there is none."""
+    return list(islice(every(frame, ELEMENT), 1))
+
+
+def names_of(labels: Iterable[Hashable]) -> str:
+    """Headings to choose from, for a message."""
+    return listing(map(repr, labels), 100)
 
 
 def is_dhis2_unit(label: Hashable) -> bool:

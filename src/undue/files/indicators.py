@@ -3,8 +3,9 @@
 from collections.abc import Callable, Hashable, Sequence
 from functools import cache
 
-from undue.errors import InputError, listing, unknown
+from undue.errors import InputError, unknown
 from undue.files import headings
+from undue.files.headings import names_of
 from undue.files.layouts import Long
 from undue.files.layouts.long import UNNAMED
 from undue.files.names import fold
@@ -101,7 +102,6 @@ def _usual_counts(long: Long) -> list[Hashable]:
     if long.elements:
         raise InputError(
             f"The file has {len(long.elements)} data elements. Choose with --cases, once for each to screen: "
-            f"{listing(map(repr, long.elements), 100)}."
+            f"{names_of(long.elements)}."
         )
-    columns = listing(map(repr, long.table), 100)
-    raise InputError(f"Name the column of counts with --cases. The columns are {columns}.")
+    raise InputError(f"Name the column of counts with --cases. The columns are {names_of(long.table)}.")

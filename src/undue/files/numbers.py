@@ -136,6 +136,12 @@ def cell_text(value: Any) -> str:
     return str(value)
 
 
+def first_cell(column: pd.Series, among: Bools) -> str:
+    """Such as "'<5' in row 12", for a message."""
+    row = int(among.argmax())
+    return f"{cell_text(column.iloc[row])[:60]!r} in row {column.index[row]}"
+
+
 def is_mixed(column: pd.Series) -> bool:
     """Whether the cells may be of several kinds, or be lists, which cannot be counted as they are."""
     return column.dtype == object and pd.api.types.infer_dtype(column).startswith(("mixed", "unknown"))
@@ -157,8 +163,7 @@ class _Written:
         return np.append(of_spellings, blank)[self.codes]
 
     def first(self, among: Bools) -> str:
-        row = int(self.by_row(among, False).argmax())
-        return f"{cell_text(self.column.iloc[row])[:60]!r} in row {self.column.index[row]}"
+        return first_cell(self.column, self.by_row(among, False))
 
 
 def _read_days(written: _Written) -> Floats:

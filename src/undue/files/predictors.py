@@ -8,6 +8,7 @@ import pandas as pd
 from undue.errors import InputError, counted, listing, unknown
 from undue.files.era5 import climate_at
 from undue.files.extract import Extract
+from undue.files.headings import names_of
 from undue.files.layouts import Identity
 from undue.files.sources import Location
 from undue.files.units import USUAL_ROLES, Target, UnitsFile, join_units
@@ -59,11 +60,11 @@ def _from_units_files(
     for role, values in (item for found in joined for item in found.items()):
         columns[role] = columns[role].where(columns[role].notna(), values) if role in columns else values
     if all(name is None or role in columns for role, name in sought.items()):  # else the name is at fault
-        for file in (file for file, found in zip(files, joined, strict=True) if not found):
-            if not file.lists_only_names():
+        for file, found in zip(files, joined, strict=True):
+            if not found and not file.lists_only_names():
                 raise InputError(
                     f"Nothing in {file.title} was used. Name its columns with --population, --region, --lon, "
-                    f"--lat, --quality or --covariates: {listing(map(repr, file.table), 100)}."
+                    f"--lat, --quality or --covariates: {names_of(file.table)}."
                 )
     return columns
 

@@ -10,14 +10,16 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from undue.engine.arrays import Bools, Floats, Ints
-from undue.errors import InputError, counted
+from undue.errors import InputError, counted, located
 from undue.files.combine import combine
-from undue.files.extract import Extract, columns_note, extract, naming, read_long, titles_of
+from undue.files.containers import as_list
+from undue.files.extract import Extract, columns_note, extract, read_long, titles_of
 from undue.files.indicators import choose_indicators, possible_parts
 from undue.files.layouts import check_size
 from undue.files.periods import Periods, parse_periods
 from undue.files.predictors import join_predictors
 from undue.files.sources import Location, describe
+from undue.files.tables import as_frame, read_table
 from undue.files.totals import totals_note
 from undue.files.unit_names import excluded_units, merge_spellings, refuse_duplicates
 from undue.files.units import Target, UnitsFile
@@ -83,35 +85,37 @@ def load_reports(
     unit_files = [UnitsFile.read(one, decimal, encoding) for one in _tables(units)]
     named = {"population": population, "temperature": temperature, "rainfall": rainfall}
     named |= {"region": region, "quality": quality, "lon": lon, "lat": lat}
-    named |= {f"covariate:{at}": name for at, name in enumerate(_several(covariates))}
-    sources, asked = _tables(data), _several(cases)
+    named |= {f"covariate:{at}": name for at, name in enumerate(as_list(covariates))}
+    sources, asked = _tables(data), as_list(cases)
     if not sources:
         raise InputError("There are no reports to read. Give a file or a table.")
     titles, several = titles_of(sources), len(sources) > 1
+    places = [f"In {describe(title)}: " if several else "" for title in titles]
 
     known = {name for file in unit_files for name in file.names()}
-    layout: dict[str, Any] = {"unit": unit, "time": _several(time), "where": _several(where)}
+    layout: dict[str, Any] = {"unit": unit, "time": as_list(time), "where": as_list(where)}
     layout |= {"chosen": possible_parts(asked), "known_units": known, "accept_cut": accept_cut}
-    options = {
-        "sheet": sheet,
-        "delimiter": delimiter,
-        "header_row": header_row,
-        "decimal": decimal,
-        "encoding": encoding,
-    }
     longs = []
-    for source, title in zip(sources, titles, strict=True):
-        with naming(title, several):
-            longs.append(read_long(source, options, **layout))
+    for source, place in zip(sources, places, strict=True):
+        if isinstance(source, str | os.PathLike):
+            source = read_table(
+                source,
+                sheet=sheet,
+                delimiter=delimiter,
+                decimal=decimal,
+                header_row=header_row,
+                encoding=encoding,
+            )
+        with located(place):
+            longs.append(read_long(as_frame(source), **layout))
     terms, counted_in = choose_indicators(asked, longs)
-    notes: list[str] = []
     parts = []
-    for long, columns, title in zip(longs, counted_in, titles, strict=True):
-        with naming(title, several):
+    for long, columns, place in zip(longs, counted_in, places, strict=True):
+        with located(place):
             parts.append(extract(long, columns, named))
         if not long.elements and None in (unit, time, cases):
             long.notes.append(columns_note(long, columns))
-    notes += _file_notes([long.notes for long in longs], titles)
+    notes = _file_notes([long.notes for long in longs], places)
 
     def parse(part: Extract) -> Periods:
         codes = pd.factorize(part.unit)[0]
@@ -122,12 +126,12 @@ def load_reports(
     reports, periods = combine(parts, titles, parse, notes) if several else (parts[0], parse(parts[0]))
     notes += periods.notes
     indicators = [_indicator(name, elements, reports, titles) for name, elements in terms.items()]
-    target, excluded = _units(reports, periods, _several(exclude), date_order, notes)
+    target, excluded = _units(reports, periods, as_list(exclude), date_order, notes)
     notes += totals_note(target, max((one.counts for one in indicators), key=np.nansum))
     if every_period:
         target = _with_every_period(target, excluded)
         indicators = [replace(one, counts=_padded(one.counts, len(target.codes))) for one in indicators]
-    columns_by_role = join_predictors(reports, target, unit_files, named, _several(era5), notes)
+    columns_by_role = join_predictors(reports, target, unit_files, named, as_list(era5), notes)
     same_rows = not several and len(target.codes) == len(reports.labels)
     table, roles = _assemble(
         columns_by_role, reports.labels if same_rows else pd.RangeIndex(len(target.codes))
@@ -144,18 +148,12 @@ def _tables(given: Any) -> list[Any]:
     return [given] if records else list(given)
 
 
-def _several(given: Any) -> list[Any]:
-    if given is None:
-        return []
-    return [given] if isinstance(given, str | os.PathLike) or not isinstance(given, Iterable) else list(given)
-
-
-def _file_notes(notes: Sequence[list[str]], titles: Sequence[str]) -> list[str]:
+def _file_notes(notes: Sequence[list[str]], places: Sequence[str]) -> list[str]:
     """What holds for every file is said once, and the rest with its file's name."""
     common = set(notes[0]).intersection(*notes)
     own = (
-        note if note in common else prefixed(f"In {describe(title)}: ", note)
-        for said, title in zip(notes, titles, strict=True)
+        note if note in common else prefixed(place, note)
+        for said, place in zip(notes, places, strict=True)
         for note in said
     )
     return list(dict.fromkeys(own))

@@ -1,14 +1,16 @@
 """A column's values, checked for the part that it plays in the reports."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from undue.errors import InputError
+from undue.files.containers import by_value
 from undue.files.labels import codes_behind
 from undue.files.names import fold, tidy, unaccented
-from undue.files.numbers import MISSING, cell_text
+from undue.files.numbers import MISSING, cell_text, first_cell
 from undue.files.tables import numbers_in
 
 _FLAGS = {
@@ -24,21 +26,16 @@ def role_values(role: str, column: pd.Series) -> Any:
     if role == "unit_id":
         return column.to_numpy(object, na_value=np.nan)
     if role == "region":
-        codes, distinct = pd.factorize(column)
-        first: dict[str, str] = {}
-        names = [first.setdefault(fold(text), tidy(text)) or np.nan for text in map(cell_text, distinct)]
-        return np.array([*names, np.nan], dtype=object)[codes]
+        first: dict[str, str] = {}  # the spelling that stands for the others
+
+        def region(value: object) -> object:
+            return first.setdefault(fold(cell_text(value)), tidy(cell_text(value))) or np.nan
+
+        return by_value(column, region, np.nan, object)
     if role == "quality":
-        codes, distinct = pd.factorize(column)
-        behind = codes_behind(column)  # a label such as 'None' is a value, and its code says which
-        given = (behind.get(value, value) if fold(value) in MISSING else value for value in distinct)
-        flags = np.array([*(_FLAGS.get(unaccented(cell_text(value)), -1.0) for value in given), np.nan])
-        _refuse(
-            column,
-            flags[codes] < 0,
-            "is not a quality flag. Write 1 or yes for a known problem, else 0 or no",
-        )
-        return flags[codes]
+        flags = by_value(column, partial(_flag, codes_behind(column)), np.nan, float)
+        _refuse(column, flags < 0, "is not a quality flag. Write 1 or yes for a known problem, else 0 or no")
+        return flags
     values = numbers_in(column)
     if role in _DEGREES:
         name, least, most = _DEGREES[role]
@@ -46,8 +43,12 @@ def role_values(role: str, column: pd.Series) -> Any:
     return values
 
 
+def _flag(codes: dict[str, float], value: Any) -> float:
+    """-1 for what is no flag. A label such as 'None' is a value, and its code says which."""
+    given = codes.get(value, value) if fold(value) in MISSING else value
+    return _FLAGS.get(unaccented(cell_text(given)), -1.0)
+
+
 def _refuse(column: pd.Series, bad: np.ndarray, problem: str) -> None:
     if bad.any():
-        row = int(bad.argmax())
-        value = cell_text(column.iloc[row])[:60]
-        raise InputError(f"Column {column.name!r}: {value!r} in row {column.index[row]} {problem}.")
+        raise InputError(f"Column {column.name!r}: {first_cell(column, bad)} {problem}.")

@@ -9,7 +9,7 @@ import re
 import sys
 import zipfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from difflib import get_close_matches
 from functools import lru_cache
 from pathlib import Path, PurePosixPath
@@ -17,7 +17,7 @@ from typing import Any, BinaryIO
 
 import pyarrow as pa
 
-from undue.errors import InputError, listing, unknown
+from undue.errors import InputError, listing, located, unknown
 
 Location = str | os.PathLike[str]
 
@@ -39,13 +39,9 @@ def describe(source: Location) -> str:
     return "standard input" if source == "-" else repr(str(source))
 
 
-@contextmanager
-def reading(source: Location) -> Iterator[None]:
+def reading(source: Location) -> AbstractContextManager[None]:
     """Say which file a problem is in."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"Cannot read {describe(source)}: {error}") from error
+    return located(f"Cannot read {describe(source)}: ")
 
 
 @contextmanager
@@ -60,8 +56,13 @@ def decoding(kind: str) -> Iterator[None]:
         raise InputError(f"it is not a readable {kind} ({reason}). Save or download it again.") from error
 
 
+def home_expanded(place: Location) -> Path:
+    """A shell leaves the tilde of `--out=~/results` as it is."""
+    return Path(place).expanduser() if os.fspath(place).startswith("~/") else Path(place)
+
+
 def existing_file(source: Location) -> Path:
-    path = Path(source).expanduser() if str(source).startswith("~/") else Path(source)
+    path = home_expanded(source)
     try:
         if path.is_dir():
             raise InputError(f"{describe(source)} is a folder. Name a file in it.")

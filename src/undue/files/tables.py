@@ -10,7 +10,7 @@ import pandas as pd
 
 from undue.engine.arrays import Bools, Floats
 from undue.errors import InputError, listing, unknown
-from undue.files.containers import from_container
+from undue.files.containers import as_list, from_container
 from undue.files.dates import days_in, holds_dates
 from undue.files.delimited import DELIMITERS, read_delimited
 from undue.files.dhis2_json import read_json
@@ -171,7 +171,7 @@ def typed_column(frame: pd.DataFrame, name: Hashable) -> pd.Series:
 def select_rows(frame: pd.DataFrame, where: str | Iterable[str] | None) -> pd.DataFrame:
     """The rows that meet each `COLUMN=VALUE`. Values given for the same column are alternatives."""
     wanted: dict[Hashable, Bools] = {}
-    for condition in [where] if isinstance(where, str) else where or ():
+    for condition in as_list(where):
         name, equals, value = condition.partition("=")
         if not equals or name.endswith(("!", "<", ">")) or value.startswith("="):
             raise InputError(f"--where takes COLUMN=VALUE, such as region=North, and not {condition!r}.")

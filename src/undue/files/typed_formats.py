@@ -11,7 +11,13 @@ import pandas as pd
 import pyarrow as pa
 
 from undue.errors import InputError, import_extra
-from undue.files.containers import counted_index, from_arrow, is_unnamed_index, register_pandas_types
+from undue.files.containers import (
+    counted_index,
+    frame_of,
+    from_arrow,
+    is_unnamed_index,
+    register_pandas_types,
+)
 from undue.files.labels import Labels, apply_labels
 from undue.files.names import tidy
 from undue.files.numbers import whole_if_exact
@@ -95,9 +101,7 @@ def _is_text(column: pd.Series) -> bool:
 def _tidied(frame: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
     if frame.empty:
         raise InputError("it has no rows of data.")
-    columns = {at: tidy_column(column) for at, (_, column) in enumerate(frame.items())}
-    tidied = pd.DataFrame(columns, copy=False)
-    tidied.columns = pd.Index([tidy(name) for name in frame.columns])
+    tidied = frame_of([tidy(name) for name in frame], (tidy_column(column) for _, column in frame.items()))
     tidied.attrs = {"notes": notes}
     return tidied
 

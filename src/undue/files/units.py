@@ -11,8 +11,9 @@ import numpy as np
 import pandas as pd
 
 from undue.engine.arrays import Bools, Ints
-from undue.errors import InputError, counted, listing
+from undue.errors import InputError, counted, listing, located
 from undue.files import headings
+from undue.files.containers import by_value
 from undue.files.headings import usual, usual_time
 from undue.files.layouts import lengthen
 from undue.files.layouts.columns import is_uid
@@ -74,10 +75,8 @@ def join_units(
     file: UnitsFile, target: Target, named: Mapping[str, Hashable | None], notes: list[str]
 ) -> dict[str, pd.Series]:
     """The file's values for each row of the reports, by role. A role named None goes by its usual heading."""
-    try:
+    with located(f"In {file.title}: "):
         return _Join(file, target, notes).values(named)
-    except InputError as error:
-        raise InputError(f"In {file.title}: {error}") from None
 
 
 class _Join:
@@ -110,14 +109,12 @@ class _Join:
         claims = _claims(target)
         owners = {key: codes[0] for key, codes in claims.items() if len(codes) == 1}
 
-        def owners_in(label: Hashable) -> Ints:
-            codes, names = pd.factorize(self.table[label])
-            found = [owners.get(_exact(name), owners.get(_loose(name), -1)) for name in names]
-            return np.array([*found, -1])[codes]
+        def owner(name: object) -> int:
+            return owners.get(_exact(name), owners.get(_loose(name), -1))
 
         # Numbers such as a row count would match numbered units by accident.
         candidates = {
-            label: owners_in(label)
+            label: by_value(column, owner, -1, np.intp)
             for label, column in self.table.items()
             if column.dtype.kind == "O" or _KEY.search(keyword(label)) or fold(label) == fold(target.heading)
         }
@@ -154,9 +151,8 @@ class _Join:
             return [label]
         if role == "unit_id":
             label = usual(self.table, (*headings.UNIT_ID, "id", "uid"))
-            return (
-                [label] if label is not None and self.table[label].dropna().map(is_uid).mean() > 0.9 else []
-            )
+            holds_ids = label is not None and self.table[label].dropna().map(is_uid).mean() > 0.9
+            return [label] if holds_ids else []
         others = self.table.drop(columns=[self.key])
         if role != "population":
             label = usual(others, _USUAL[role]) if name is None else None

@@ -3,15 +3,13 @@
 import io
 import re
 import zipfile
-from collections.abc import Callable
 from datetime import timedelta
-from functools import partial
 
-from python_calamine import CalamineSheet, CalamineWorkbook, SheetMetadata, SheetTypeEnum, SheetVisibleEnum
+from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from undue.errors import InputError, listing, unknown
-from undue.files.grid import HEAD_ROWS, Grid, find_header, text_columns
-from undue.files.header import full_header
+from undue.files.grid import Grid, text_columns
+from undue.files.header import HEAD_ROWS, read_header
 from undue.files.names import fold
 from undue.files.numbers import cell_text
 from undue.files.sources import decoding, is_zip, members
@@ -21,14 +19,26 @@ MAX_SHEET_CELLS = 100_000_000
 _DAY = timedelta(days=1)  # the unit of a duration, in a workbook as in a formula
 
 
+class _Book:
+    """A workbook's worksheets, as against its charts and macros."""
+
+    def __init__(self, data: memoryview) -> None:
+        parts = _checked_parts(data) if is_zip(data) else []
+        self.is_excel = "content.xml" not in parts  # OpenDocument's merged cells cannot be read
+        self._book = CalamineWorkbook.from_filelike(io.BytesIO(data))
+        sheets = [about for about in self._book.sheets_metadata if about.typ == SheetTypeEnum.WorkSheet]
+        self.names = [about.name for about in sheets]
+        self.visible = [about.name for about in sheets if about.visible == SheetVisibleEnum.Visible]
+
+    def sheet(self, name: str) -> CalamineSheet:
+        return self._book.get_sheet_by_name(name, load_merged_cells=self.is_excel)
+
+
 def every_sheet(data: memoryview) -> list[list[list[str]]]:
     """Each worksheet's rows of text, hidden ones too."""
     with decoding("workbook"):
-        if is_zip(data):
-            _checked_parts(data)
-        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
-        names = [about.name for about in book.sheets_metadata if about.typ == SheetTypeEnum.WorkSheet]
-        return [_rows_of(book.get_sheet_by_name(name, load_merged_cells=False)) for name in names]
+        book = _Book(data)
+        return [_rows_of(book.sheet(name)) for name in book.names]
 
 
 def _rows_of(sheet: CalamineSheet) -> list[list[str]]:
@@ -41,15 +51,11 @@ def _rows_of(sheet: CalamineSheet) -> list[list[str]]:
 def read_workbook(data: memoryview, sheet: str | int | None, header_row: int | None) -> Grid:
     notes: list[str] = []
     with decoding("workbook"):
-        parts = _checked_parts(data) if is_zip(data) else []
-        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
-        excel = "content.xml" not in parts  # OpenDocument's merged cells cannot be read
-        load = partial(book.get_sheet_by_name, load_merged_cells=excel)
-        chosen = _choose(book.sheets_metadata, load, sheet, notes)
+        book = _Book(data)
+        chosen = _choose(book, sheet, notes)
         rows = _rows_of(chosen)
-        merged = (excel and chosen.merged_cell_ranges) or []
-    head = rows[: HEAD_ROWS + (header_row or 0)]
-    names, header = full_header(head, find_header(head, header_row, notes), header_row is not None, notes)
+        merged = (book.is_excel and chosen.merged_cell_ranges) or []
+    names, header = read_header(rows[: HEAD_ROWS + (header_row or 0)], header_row, notes)
     # A name or a year merged down a column belongs to each of its rows. Only the first cell stores it.
     for (top, left), (bottom, _) in merged:
         if header < top < len(rows) and left < len(rows[top]):
@@ -60,21 +66,14 @@ def read_workbook(data: memoryview, sheet: str | int | None, header_row: int | N
     return Grid(names, text_columns(rows[header + 1 :], len(names)), notes=notes, sheet=True)
 
 
-def _choose(
-    sheets: list[SheetMetadata],
-    load: Callable[[str], CalamineSheet],
-    sheet: str | int | None,
-    notes: list[str],
-) -> CalamineSheet:
-    worksheets = [about for about in sheets if about.typ == SheetTypeEnum.WorkSheet]
-    names = [about.name for about in worksheets]
+def _choose(book: _Book, sheet: str | int | None, notes: list[str]) -> CalamineSheet:
+    names = book.names
     if sheet is not None:
         known = {str(number): name for number, name in enumerate(names, 1)} | {fold(n): n for n in names}
         if fold(sheet) not in known:
             raise unknown("sheet", sheet, names)
-        return load(known[fold(sheet)])
-    visible = [about.name for about in worksheets if about.visible == SheetVisibleEnum.Visible]
-    used = [page for page in map(load, visible) if page.height]
+        return book.sheet(known[fold(sheet)])
+    used = [page for page in map(book.sheet, book.visible) if page.height]
     tables = [page for page in used if page.height > 1 and page.width > 1] or used
     if not tables:
         raise InputError("it is empty. Save or download it again.")

@@ -9,7 +9,7 @@ from undue.errors import InputError, in_rows, listing
 from undue.files import headings
 from undue.files.grid import TOTAL
 from undue.files.layouts.columns import category_columns, is_uid
-from undue.files.layouts.long import Categories, Long, codes_of, first_rows, repeats
+from undue.files.layouts.long import Categories, Long, codes_of, repeats
 from undue.files.names import fold, keyword, unaccented
 
 _EVERYONE = re.compile(r"(all|both|tod[oa]s|tous|ambos)( (ages|age groups|sexes|los sexos))?")
@@ -70,16 +70,11 @@ def _repeated(long: Long, keys: Sequence[Hashable], copies: pd.DataFrame) -> Inp
     row = copies.iloc[0]
     said = f"The value for {listing(row[list(keys)])} is given more than once, in {in_rows(copies.index)}."
     identity = long.identities.get(row.get(long.unit))
-    pasted = len(first_rows(codes_of(long.table, _unique_labels(long.table)))) + len(copies) == len(
-        long.table
-    )
+    distinct = long.table.loc[:, ~long.table.columns.duplicated(keep=False)]
+    pasted = repeats(codes_of(distinct, distinct.columns)).sum() == len(copies)
     if identity is None or identity.id or pasted or not headings.is_dhis2_unit(long.unit):
         return InputError(f"{said} Remove the copies, or select one category with --where.")
     return InputError(
         f"{said} Two facilities seem to share the name {identity.name!r}, and the file does not tell them "
         "apart. Download it again with IDs: choose the table layout as CSV, or the ID scheme."
     )
-
-
-def _unique_labels(table: pd.DataFrame) -> pd.Index:
-    return table.columns[~table.columns.duplicated(keep=False)]

@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 
 from undue.engine.arrays import Floats
-from undue.files import headings
-from undue.files.headings import usual
+from undue.files.headings import usual_element
 from undue.files.layouts.categories import check_parts
 from undue.files.layouts.columns import category_columns
 from undue.files.layouts.crossed import Split
@@ -17,8 +16,7 @@ from undue.files.tables import numbers_in
 
 def row_dimensions(frame: pd.DataFrame) -> list[Hashable]:
     """The columns of data elements and categories, which give one unit or period several rows."""
-    element = usual(frame, headings.ELEMENT)
-    return [*([] if element is None else [element]), *category_columns(frame)]
+    return [*usual_element(frame), *category_columns(frame)]
 
 
 def melt(long: Long, down: Sequence[Hashable], across: str, columns: Mapping[int, Split]) -> None:
@@ -27,15 +25,15 @@ def melt(long: Long, down: Sequence[Hashable], across: str, columns: Mapping[int
     """
     frame, places = long.table, list(columns)
     about = frame.iloc[:, np.setdiff1d(np.arange(frame.shape[1]), places)]
-    element, categories = usual(about, headings.ELEMENT), category_columns(about)
-    keys = [*down, *([] if element is None else [element])]
+    element, categories = usual_element(about), category_columns(about)
+    keys = [*down, *element]
     check_filled(about, keys)
     line = np.arange(len(frame))
-    if element is not None or categories:
+    if element or categories:
         check_parts(long, keys, categories)
         line = codes_of(about, down)
     lines = first_rows(line)
-    row_element, row_names = (np.zeros_like(line), [""]) if element is None else pd.factorize(about[element])
+    row_element, row_names = pd.factorize(about[element[0]]) if element else (np.zeros_like(line), [""])
     column_element, column_names = pd.factorize(np.array([name for name, _ in columns.values()], object))
     item, items = pd.factorize(np.array([item for _, item in columns.values()], object))
     size = len(lines) * len(items)

@@ -37,8 +37,8 @@ def elements_across(long: Long) -> Long:
 def values_in_rows(long: Long, value: Hashable) -> Long:
     """Analytics and dataValueSets: one value in each row, and no row where nothing was stored."""
     _drop_deleted(long)
-    element = usual(long.table, headings.ELEMENT)
-    within = [*long.time, *([] if element is None else [element])]
+    element = headings.usual_element(long.table)
+    within = [*long.time, *element]
     check_filled(long.table, [long.unit, *within])
     categories = list(dict.fromkeys([*category_columns(long.table), *_other_dimensions(long, value, within)]))
     name_units(long, [*within, *categories])
@@ -48,7 +48,7 @@ def values_in_rows(long: Long, value: Hashable) -> Long:
     if len(long.time) == 1:
         periods = periods.sort_values(long.time)
         period = np.argsort(periods.index.to_numpy())[period]
-    kind, names = (np.zeros_like(unit), [value]) if element is None else pd.factorize(table[element])
+    kind, names = pd.factorize(table[element[0]]) if element else (np.zeros_like(unit), [value])
     units = int(unit.max()) + 1
     check_size(units * len(periods) * len(names))
     cell = unit * len(periods) + period

@@ -11,7 +11,7 @@ from undue.errors import InputError, counted, listing
 from undue.files import headings
 from undue.files.header import month_number
 from undue.files.headings import usual
-from undue.files.layouts.columns import category_columns, is_label, value_places
+from undue.files.layouts.columns import is_label, value_places
 from undue.files.layouts.crossed import Split, split_period, split_units
 from undue.files.layouts.leftovers import check_leftovers, refuse_one_year_for_two
 from undue.files.layouts.long import ONLY_UNIT, Identity, Long, codes_of, repeats
@@ -19,6 +19,7 @@ from undue.files.layouts.melt import melt, row_dimensions
 from undue.files.layouts.twins import name_units, number_twins, twins_note
 from undue.files.layouts.wording import name_indicators
 from undue.files.names import keyword, unaccented
+from undue.files.periods.spelling import YEAR
 from undue.notes import detail
 
 _FEWEST_MONTHS = 3  # fewer headings such as 'May' or 'Mar' may be names
@@ -78,7 +79,7 @@ def year_by_month(frame: pd.DataFrame, unit: Hashable | None, time: Sequence[Has
     (down,) = time
     titles = [str(label).strip() for label in frame.columns]
     if keyword(down) in headings.WITHIN_YEAR:
-        across, found = "year", _matching(titles, r"(19|20)\d\d")
+        across, found = "year", _matching(titles, YEAR.pattern)
     elif not frame[down].head(100).dropna().astype(str).str.fullmatch(r"\d{4}(\.0)?").all():
         return None
     else:
@@ -157,8 +158,8 @@ def _units_down(
     notes = check_leftovers(frame, found, [unit, *within], across)
     if unit is None and time and about.shape[1] == len(within):
         frame, unit = frame.assign(unit=ONLY_UNIT), "unit"
-    long = Long(frame, _unit_of_rows(about, within) if unit is None else unit, [*time, across])
-    long.notes += notes
+    unit = _unit_of_rows(about, within) if unit is None else unit
+    long = Long(frame, unit, [*time, across], notes=notes)
     name_units(long, within)
     if len(within) == len(time):
         number_twins(long, time)
@@ -168,11 +169,10 @@ def _units_down(
 
 def _unit_of_rows(about: pd.DataFrame, within: Sequence[Hashable]) -> Hashable:
     """The only column of text that names each row, or else the smallest kind of area."""
-    categories = category_columns(about)
     words = [
         label
         for label, column in about.loc[:, ~about.columns.duplicated(keep=False)].items()
-        if column.dtype.kind == "O" and label not in (*within, *categories)
+        if column.dtype.kind == "O" and label not in within
         if not repeats(codes_of(about, [label, *within])).any()
     ]
     area = headings.usual_area(about)

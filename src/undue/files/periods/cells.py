@@ -14,6 +14,7 @@ from undue.errors import InputError, in_rows
 from undue.files.periods.repairs import local_dates, with_trailing_zeros
 from undue.files.periods.spelling import NotAPeriod, spelling, written
 
+Units = Ints | None  # each row's unit, where it is known
 _Given = TypeVar("_Given")
 _Parsed = TypeVar("_Parsed")
 
@@ -49,17 +50,17 @@ class Cells:
     def error(self, code: int, problem: object) -> InputError:
         return InputError(f"Column {self.heading!r}: {self.place(code)} {problem}")
 
+    def read(self, code: int, parse: Callable[[_Given], _Parsed], value: _Given) -> _Parsed:
+        try:
+            return parse(value)
+        except NotAPeriod as problem:
+            raise self.error(code, problem) from None
+
     def each(self, parse: Callable[[_Given], _Parsed], values: Iterable[_Given]) -> list[_Parsed]:
         """`values` has an entry for each distinct value."""
-        parsed = []
-        for code, value in enumerate(values):
-            try:
-                parsed.append(parse(value))
-            except NotAPeriod as problem:
-                raise self.error(code, problem) from None
-        return parsed
+        return [self.read(code, parse, value) for code, value in enumerate(values)]
 
-    def twice_in_a_period(self, period: Ints, day: Ints, units: Ints | None) -> tuple[int, int] | None:
+    def twice_in_a_period(self, period: Ints, day: Ints, units: Units) -> tuple[int, int] | None:
         """Two values that give one unit different days in one period, if there are any."""
         if len(set(period.tolist())) == len(set(day.tolist())):
             return None

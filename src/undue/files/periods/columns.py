@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from undue.engine.arrays import Ints
-from undue.errors import InputError, counted, unknown
+from undue.errors import InputError, unknown
 from undue.files.names import keyword, unaccented
 from undue.files.periods import runs, weeks
 from undue.files.periods.calendars import CALENDARS, MONTHS, gregorian_date
-from undue.files.periods.cells import Cells
+from undue.files.periods.cells import Cells, Units
 from undue.files.periods.naming import name_all
 from undue.files.periods.runs import Run
 from undue.files.periods.spelling import FORMS, TOO_LONG, Date, NotAPeriod, Stamp, spelling, written
@@ -21,8 +21,6 @@ from undue.files.periods.stamps import from_two_columns, headed_quarter, reading
 from undue.files.periods.strays import check_years
 from undue.files.periods.timeline import Calendar, Periods
 from undue.notes import detail
-
-Units = Ints | None
 
 NEPALI_YEARS = range(2050, 2100)  # 1993 to 2042, and too late for Gregorian reports
 _ENDING = re.compile(r"(^|week|[^a-z])(end(ing|ed)?|fin|fim)(date|$|[^a-z])")
@@ -97,8 +95,6 @@ def _settle_calendar(cells: Cells, stamps: Sequence[Stamp], given: str | None) -
 
 def _settle_order(cells: Cells, readings: list[list[Stamp]], calendar: str, units: Units) -> Run:
     """Where both orders give dates, take the one that gives periods and not a run of days in one month."""
-    if len(readings) == 1:
-        return _run(cells, readings[0], calendar, units)
     found, failures = [], []
     for stamps in readings:
         try:
@@ -174,14 +170,11 @@ def _from_named_weeks(cells: Cells, stamps: list[Stamp], days: Ints, calendar: s
         weekday = stamps[undated.argmax()].weekday
         run = weeks.numbered_weeks(cells, [stamp._replace(weekday=weekday) for stamp in numbers], calendar)
         days = np.where(undated, [run.periods[at].start.toordinal() for at in run.positions], days)
-    positions = weeks.week_positions(cells, days, units)
-    if positions is None:
-        raise _uneven(cells, days)
-    run = weeks.dated_weeks(cells, days, positions)
-    for at, stamp in zip(positions, stamps, strict=True):
+    run = weeks.dated_weeks(cells, days, units)
+    for at, stamp in zip(run.positions, stamps, strict=True):
         if stamp.dates is not None:
             run.periods[at] = run.periods[at]._replace(end=_date(calendar, stamp.dates[1]))
-    for at in np.setdiff1d(positions + 1, [*positions, len(run.periods)]):
+    for at in np.setdiff1d(run.positions + 1, [*run.positions, len(run.periods)]):
         run.periods[at] = run.periods[at]._replace(start=run.periods[at - 1].end + timedelta(1))
     return weeks.with_own_numbers(run, stamps)
 
@@ -206,12 +199,9 @@ def _from_dates(cells: Cells, stamps: list[Stamp], days: Ints, calendar: str, un
 
 
 def _from_weekly_dates(cells: Cells, days: Ints, units: Units) -> Run:
-    positions = weeks.week_positions(cells, days, units)
-    if positions is None:
-        raise _uneven(cells, days)
     heading = unaccented(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(cells.heading)))
     ending = _ENDING.search(heading) is not None
-    run = weeks.dated_weeks(cells, days, positions, ending=ending)
+    run = weeks.dated_weeks(cells, days, units, ending=ending)
     if re.search("start|begin", heading) and not ending:
         return run
     run = run._replace(known_by="end" if ending else "date")
@@ -222,18 +212,6 @@ def _from_weekly_dates(cells: Cells, days: Ints, units: Units) -> Run:
         "If it is the last, name the column 'week_end'."
     )
     return run._replace(notes=(detail(note),))
-
-
-def _uneven(cells: Cells, days: Ints) -> InputError:
-    """Name the two dates that are furthest from being whole weeks apart."""
-    _, codes = np.unique(days, return_index=True)
-    gaps = np.diff(days[codes])
-    worst = int(np.abs(gaps - 7 * np.maximum(np.rint(gaps / 7), 1)).argmax())
-    return cells.error(
-        int(codes[worst + 1]),
-        f"is {counted(int(gaps[worst]), 'day')} after {cells.place(codes[worst])}, so the dates "
-        "are neither weekly nor monthly. Sum daily reports by week or month, and give each period one date.",
-    )
 
 
 def _calendar(cells: Cells, run: Run, words: Sequence[str], system: str) -> Calendar:

@@ -14,6 +14,8 @@ TOO_LONG = "is {}. Use weekly, monthly or quarterly reports."
 FINANCIAL = TOO_LONG.format("a financial year")
 WEEK = r"(?:(?:epi|iso)[ -]?)?(?:week|semana|semaine|sem|wk|ew|se|w|s)\.? ?"
 QUARTER = r"(?:quarter|trimestre|trim|qtr|q|t)\.? ?"
+YEAR = re.compile(r"(19|20)\d\d")
+PART_OF_A_YEAR = re.compile(rf"(?:{WEEK}|{QUARTER})?([0-9]{{1,2}})")
 WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 SPREADSHEET_EPOCH = date(1899, 12, 30)
 
@@ -83,15 +85,14 @@ def any_reading(text: str) -> Stamp | None:
     readings = [Hints("dmy"), Hints("mdy")]
     if text.isdigit() and len(text) == 6:
         readings.append(Hints(weeks=True))
-    return next((read_stamp(text, hints) for hints in readings if fits(text, hints)), None)
+    return next((stamp for hints in readings if (stamp := stamp_if_any(text, hints))), None)
 
 
-def fits(text: str, hints: Hints) -> bool:
+def stamp_if_any(text: str, hints: Hints) -> Stamp | None:
     try:
-        read_stamp(text, hints)
+        return read_stamp(text, hints)
     except NotAPeriod:
-        return False
-    return True
+        return None
 
 
 def read_stamp(text: str, hints: Hints) -> Stamp:
@@ -102,7 +103,7 @@ def read_stamp(text: str, hints: Hints) -> Stamp:
             "is not a week, a month or a quarter. Use reports of one of those; "
             "if it has a column of its own beside the year, give --time twice."
         )
-    if text in MONTHS or re.fullmatch(rf"({WEEK}|{QUARTER})?[0-9]{{1,2}}", text):
+    if text in MONTHS or PART_OF_A_YEAR.fullmatch(text):
         raise NotAPeriod("has no year. If the year has a column of its own, give --time twice.")
     stamp = _week(text, hints) or _quarter(text, hints) or _month_or_day(text, hints) or _months(text, hints)
     if stamp is None or stamp.year not in YEARS:
@@ -153,8 +154,11 @@ def _week_with_dates(text: str, hints: Hints) -> Stamp | None:
     if first is None or last is None or not all(_in_range(day, hints.calendar) for day in (first, last)):
         return None
     number = int(match[1] or 0)
-    # Week 1 may start in the year before its own, and week 52 in the year after.
-    year = first.year + (0 < number <= 2 and first.number >= 12) - (number >= 52 and first.number == 1)
+    year = first.year
+    if number in (1, 2) and first.number >= 12:  # week 1 may start in the year before its own
+        year += 1
+    elif number >= 52 and first.number == 1:  # and week 52 in the year after
+        year -= 1
     dates = (first.year, first.number, first.day), (last.year, last.number, last.day)
     return Stamp("week", year, number, dates=dates)
 

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Sequence
 from functools import partial
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 
-from undue.errors import InputError
 from undue.files.names import keyword
 from undue.files.periods.calendars import MONTHS, PAGUME, YEARS, full_year
 from undue.files.periods.cells import Cells
@@ -19,8 +19,8 @@ from undue.files.periods.spelling import (
     Hints,
     NotAPeriod,
     Stamp,
-    fits,
     read_stamp,
+    stamp_if_any,
 )
 
 _WEEK_HEADING = re.compile(r"week|wk|semana|semaine|^(se|ew|sem|semepi|semnot|sempri)$")
@@ -44,15 +44,18 @@ def readings_of(cells: Cells, date_order: str | None, calendar: str | None) -> l
         return [cells.each(partial(read_stamp, hints=Hints(calendar=calendar)), texts)]
     weeks = _are_week_numbers(cells)
     orders = [Hints(order, calendar, weeks) for order in ((date_order,) if date_order else ("dmy", "mdy"))]
-    readings = []
-    for hints in orders:
-        try:
-            readings.append(cells.each(partial(read_stamp, hints=hints), cells.texts))
-        except InputError:
-            continue
-    if not readings:
-        raise _no_order_fits(cells, orders)
-    return readings[:1] if readings[0] == readings[-1] else readings
+    readings = [[stamp_if_any(text, hints) for text in cells.texts] for hints in orders]
+    whole = [[stamp for stamp in stamps if stamp] for stamps in readings if all(stamps)]
+    if whole:
+        return whole[:1] if whole[0] == whole[-1] else whole
+    # A value that fits no order is at fault by itself.
+    for code, stamps in enumerate(zip(*readings, strict=True)):
+        if not any(stamps):
+            cells.read(code, partial(read_stamp, hints=orders[0]), cells.texts[code])
+    month_first, day_first = (stamps.index(None) for stamps in readings)
+    raise cells.error(
+        day_first, f"has the day first, but {cells.place(month_first)} has the month first. Use one order."
+    )
 
 
 def headed_quarter(cells: Cells) -> bool:
@@ -99,19 +102,6 @@ def _are_week_numbers(cells: Cells) -> bool:
     return beyond >= max(2, len(cells.texts) / 10)
 
 
-def _no_order_fits(cells: Cells, orders: list[Hints]) -> InputError:
-    fitting = np.array([[fits(text, hints) for hints in orders] for text in cells.texts])
-    for code in np.flatnonzero(~fitting.any(axis=1)):
-        try:
-            read_stamp(cells.texts[code], orders[0])
-        except NotAPeriod as problem:
-            return cells.error(int(code), problem)
-    month_first, day_first = fitting.argmin(axis=0).tolist()
-    return cells.error(
-        day_first, f"has the day first, but {cells.place(month_first)} has the month first. Use one order."
-    )
-
-
 def from_two_columns(first: Cells, second: Cells, calendar: str | None) -> tuple[Cells, list[Stamp]]:
     """Years beside weeks, months or quarters, in either order, as if they were one column."""
     years, parts = sorted((first, second), key=_like_years, reverse=True)
@@ -125,9 +115,9 @@ def from_two_columns(first: Cells, second: Cells, calendar: str | None) -> tuple
             0, "may be a month, a quarter or half a year. Head the column 'month' or 'quarter'."
         )
     if _WEEK_HEADING.search(heading) or re.match(rf"{WEEK}\d", parts.texts[0]):
-        within = parts.each(_week, parts.texts)
+        within = parts.each(partial(_numbered, "week", WEEK, 53), parts.texts)
     elif headed_quarter(parts) or re.match(rf"{QUARTER}\d", parts.texts[0]):
-        within = parts.each(_quarter, parts.texts)
+        within = parts.each(partial(_numbered, "quarter", QUARTER, 4), parts.texts)
     else:
         within = parts.each(partial(_month, calendar=calendar), parts.texts)
     year_numbers = years.each(partial(_year, calendar=calendar or within[0].calendar), years.texts)
@@ -174,15 +164,8 @@ def _month(text: str, calendar: str | None) -> Stamp:
     return Stamp("month", 0, int(text))
 
 
-def _week(text: str) -> Stamp:
-    match = re.fullmatch(rf"(?:{WEEK})?([0-9]{{1,2}})", text)
-    if match is None or not 1 <= int(match[1]) <= 53:
-        raise NotAPeriod("is not a week. Write 1 to 53.")
-    return Stamp("week", 0, int(match[1]))
-
-
-def _quarter(text: str) -> Stamp:
-    match = re.fullmatch(rf"(?:{QUARTER})?0?([1-4])", text)
-    if match is None:
-        raise NotAPeriod("is not a quarter. Write 1 to 4.")
-    return Stamp("quarter", 0, int(match[1]))
+def _numbered(kind: Literal["week", "quarter"], word: str, last: int, text: str) -> Stamp:
+    match = re.fullmatch(rf"(?:{word})?([0-9]{{1,2}})", text)
+    if match is None or not 1 <= int(match[1]) <= last:
+        raise NotAPeriod(f"is not a {kind}. Write 1 to {last}.")
+    return Stamp(kind, 0, int(match[1]))

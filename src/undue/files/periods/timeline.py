@@ -120,7 +120,3 @@ class Periods:
     @property
     def years(self) -> Ints:
         return self.calendar.year[self.positions]
-
-    @property
-    def months(self) -> Ints:
-        return self.calendar.month[self.positions]

@@ -9,14 +9,14 @@ from itertools import pairwise
 import numpy as np
 
 from undue.engine.arrays import Ints
+from undue.errors import InputError, counted
 from undue.files.names import keyword
 from undue.files.periods.calendars import gregorian_date
-from undue.files.periods.cells import Cells
+from undue.files.periods.cells import Cells, Units
 from undue.files.periods.runs import Period, Run
 from undue.files.periods.spelling import Stamp
 
 MONDAY, SATURDAY, SUNDAY = 0, 5, 6
-DAY_NAMES = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 _REGULAR = 2 / 3  # the least share of dates that are whole weeks after the one before
 
 # A year -> the first day of each of its weeks, and of the next year's first.
@@ -55,9 +55,9 @@ def _week_system(cells: Cells, stamps: Sequence[Stamp], calendar: str) -> tuple[
             numbers.index((year, 53)), f"is not in the calendar: there is no week 53 of {year}. Correct it."
         )
     reason = f"{year} has a week 53, so these are not ISO weeks. They were taken to"
-    for weekday in (SUNDAY, SATURDAY):
+    for weekday, name in (SUNDAY, "Sunday"), (SATURDAY, "Saturday"):
         if not lacking(weekday):
-            return partial(_whole_weeks, calendar, weekday), (f"{reason} start on {DAY_NAMES[weekday]}.",)
+            return partial(_whole_weeks, calendar, weekday), (f"{reason} start on {name}.",)
     return partial(_weeks_from_new_year, calendar, long_years), (f"{reason} count from New Year's Day.",)
 
 
@@ -74,8 +74,8 @@ def _weeks_from_new_year(calendar: str, long_years: set[int], year: int) -> list
     return [*(first + timedelta(weeks=week) for week in range(weeks)), gregorian_date(calendar, year + 1, 1)]
 
 
-def week_positions(cells: Cells, days: Ints, units: Ints | None) -> Ints | None:
-    """Each date's week, counted from the first; None unless the dates are about whole weeks apart."""
+def _positions(cells: Cells, days: Ints, units: Units) -> Ints:
+    """Each date's week, counted from the first. The dates must be about whole weeks apart."""
     distinct, which = np.unique(days, return_inverse=True)
     gaps = np.diff(distinct)
     steps = np.rint(gaps / 7).astype(np.int64)
@@ -85,9 +85,24 @@ def week_positions(cells: Cells, days: Ints, units: Ints | None) -> Ints | None:
     positions = np.concatenate([[0], np.cumsum(steps)])[which]
     usual = _usual_days(cells, days, positions)
     regular = np.diff(list(usual.values())) % 7 == 0
-    if (~regular).sum() > max(2, (1 - _REGULAR) * len(regular)) or (len(regular) and not regular.any()):
-        return None
-    return None if cells.twice_in_a_period(positions, days, units) else positions
+    drifting = (~regular).sum() > max(2, (1 - _REGULAR) * len(regular)) or (
+        len(regular) and not regular.any()
+    )
+    if drifting or cells.twice_in_a_period(positions, days, units):
+        raise _uneven(cells, days)
+    return positions
+
+
+def _uneven(cells: Cells, days: Ints) -> InputError:
+    """Name the two dates that are furthest from being whole weeks apart."""
+    _, codes = np.unique(days, return_index=True)
+    gaps = np.diff(days[codes])
+    worst = int(np.abs(gaps - 7 * np.maximum(np.rint(gaps / 7), 1)).argmax())
+    return cells.error(
+        int(codes[worst + 1]),
+        f"is {counted(int(gaps[worst]), 'day')} after {cells.place(codes[worst])}, so the dates "
+        "are neither weekly nor monthly. Sum daily reports by week or month, and give each period one date.",
+    )
 
 
 def _usual_days(cells: Cells, days: Ints, positions: Ints) -> dict[int, int]:
@@ -96,8 +111,9 @@ def _usual_days(cells: Cells, days: Ints, positions: Ints) -> dict[int, int]:
     return dict(zip(positions[order].tolist(), days[order].tolist(), strict=True))
 
 
-def dated_weeks(cells: Cells, days: Ints, positions: Ints, *, ending: bool = False) -> Run:
+def dated_weeks(cells: Cells, days: Ints, units: Units, *, ending: bool = False) -> Run:
     """`days` are first days, or last days if `ending`. Each week runs up to the next."""
+    positions = _positions(cells, days, units)
     usual = _usual_days(cells, days, positions)
     known = np.array(list(usual))
     every = np.arange(known[-1] + 1)

@@ -9,7 +9,7 @@ from itertools import chain, count
 from pathlib import Path
 
 from undue.errors import InputError, listing
-from undue.files.sources import Location, read_bytes
+from undue.files.sources import Location, home_expanded, read_bytes
 from undue.files.writing.formats import Content, save
 from undue.files.writing.guards import locked, tidy_termination
 from undue.files.writing.proof import Checksums, blocked_at, checksum_of, is_sealed, names_in
@@ -31,9 +31,9 @@ class ResultFolder:
     def __init__(self, folder: Location, inputs: Collection[Location] = ()) -> None:
         if not os.fspath(folder).strip():
             raise InputError("The folder for the results has no name. Give one, or . for the current folder.")
-        self.path = _home_expanded(folder)
+        self.path = home_expanded(folder)
         self.notes: list[str] = []
-        self._inputs = [_home_expanded(source) for source in inputs]
+        self._inputs = [home_expanded(source) for source in inputs]
         self._piped = {checksum_of(read_bytes("-"))} if "-" in inputs else set()
         self._whole: set[str] = set()
         self._checksums = Checksums()
@@ -77,15 +77,17 @@ class ResultFolder:
             chosen[folded(free)] = free
         return list(chosen.values())
 
-    def write(self, files: Mapping[str, Content], examples: Collection[str] = ()) -> None:
-        """Write the run's files. `examples` names those that are data to try out, and outlast the run."""
+    def write(self, files: Mapping[str, Content]) -> None:
         check_names(files)
-        with self.staged(examples) as staged:
+        with self.staged() as staged:
             save(staged, files)
 
     @contextmanager
     def staged(self, examples: Collection[str] = ()) -> Iterator[Path]:
-        """An empty folder. If the block ends well, the files put in it become the results."""
+        """An empty folder. If the block ends well, the files put in it become the results.
+
+        `examples` names those that are data to try out, and outlast the run.
+        """
         with _held(self.path), staging_in(self.path) as staging:
             yield staging.new.resolve()
             new = staging.finish(self._checksums)
@@ -237,8 +239,3 @@ def _identity(file: Path) -> tuple[int, int] | None:
     except OSError:
         return None
     return status.st_dev, status.st_ino
-
-
-def _home_expanded(place: Location) -> Path:
-    """A shell leaves the tilde of `--out=~/results` as it is."""
-    return Path(place).expanduser() if os.fspath(place).startswith("~/") else Path(place)

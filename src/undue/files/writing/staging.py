@@ -63,8 +63,10 @@ class Staging:
         with uninterrupted():
             draft.replace(self._record)
             _move(earlier, self.folder, self._old)
-            for name, _ in earlier.items() - checksums.of(self._old, earlier).items():
-                raise InputError(f"{str(self.folder / name)!r} has just changed, so it stays. Run again.")
+            moved = checksums.of(self._old, earlier)
+            for name, checksum in earlier.items():
+                if moved.get(name) != checksum:
+                    raise InputError(f"{str(self.folder / name)!r} has just changed, so it stays. Run again.")
             _move(new, self.new, self.folder)
             self._record.replace(self.folder / RECORD)
 
