@@ -140,9 +140,9 @@ def _cast(text: Text) -> tuple[Any, str | None] | None:
         values = np.require(numbers.to_numpy(), requirements="W")
         rounded = values.dtype.kind == "f" and max(np.fmax.reduce(values), -np.fmin.reduce(values)) >= 1e15
         if kind == pa.int64():
-            return numbers.to_pandas(
-                types_mapper=lambda _: pd.Int64Dtype()
-            ).array if rounded else values, None
+            if rounded:  # long whole numbers beside a blank
+                return numbers.to_pandas(types_mapper=lambda _: pd.Int64Dtype()).array, None
+            return values, None
         if rounded and Spellings(_sample(text.filter(pa.array(abs(values) >= 1e15)))).long_codes:
             return None
         proven = any("." in cell and not _THOUSANDS.fullmatch(cell) for cell in map(str, sample))
@@ -184,11 +184,9 @@ def _tidy_text(text: Text) -> Any:
     lower = pc.utf8_lower(names[:8]).to_pylist()
     if len(names) < 8 and set() < set(lower) - {"na", None} <= {"true", "false"}:
         truth = pa.array([{"true": True, "false": False}.get(name) for name in lower]).take(encoded.indices)
-        return (
-            pd.array(truth.to_pandas(), "boolean")
-            if truth.null_count
-            else truth.to_numpy(zero_copy_only=False)
-        )
+        if truth.null_count:
+            return pd.array(truth.to_pandas(), "boolean")
+        return truth.to_numpy(zero_copy_only=False)
     return names.take(encoded.indices).to_pandas().array
 
 

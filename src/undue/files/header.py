@@ -104,12 +104,12 @@ def _joined(upper: Row, lower: Row, below: Sequence[Row]) -> Row | None:
     if not any(upper[1:]) or len(parts) < 2:
         return None
     upper = _left_aligned(upper, lower)
-    names, group, ungrouped = [], "", 0
+    names, group, ungrouped = [], "", False
     spans: dict[str, list[int]] = {}  # the columns under each group
     for at, (above, part) in enumerate(zip(upper, lower, strict=True)):
         stands_alone = not part or above == part
         group = "" if stands_alone else above or group
-        ungrouped += not (stands_alone or group)
+        ungrouped |= not (stands_alone or group)
         words = [above] if stands_alone else [part, group] if YEAR.fullmatch(group) else [group, part]
         names.append(" ".join(words).strip())
         if group:

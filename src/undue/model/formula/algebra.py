@@ -67,7 +67,7 @@ class Expansion:
                 )
             self.intercept = adding == (float(node.value) == 1)
             return {}
-        if (node.kind, node.value) in (("brackets", "("), ("operator", "+")):
+        if node.is_parenthesised or (node.kind, node.value) == ("operator", "+"):
             return self._expand(node.operands[0], adding, depth)
         if (node.kind, node.value) == ("operator", "-"):
             self._expand(node.operands[0], _opposite(adding), depth)

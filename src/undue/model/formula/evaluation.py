@@ -13,10 +13,18 @@ import pandas as pd
 
 from undue.engine.arrays import Floats
 from undue.errors import InputError
-from undue.model.formula.expressions import Call, Column, Constant, Expression, Given, Variable, parts
+from undue.model.formula.expressions import (
+    Call,
+    Column,
+    Constant,
+    Expression,
+    Given,
+    Variable,
+    calls_in,
+)
 from undue.model.formula.functions import ROW_WISE
 from undue.model.formula.rewrites import ALL_LEVELS, USED_LEVELS
-from undue.model.formula.transforms import LEARNED, Groups, Summary, Transform
+from undue.model.formula.transforms import LEARNED, Groups, Summands, Summary, Transform
 from undue.model.formula.values import (
     ArgumentError,
     Basis,
@@ -71,6 +79,10 @@ class Stretch:
 
     def numbers(self, expression: Expression, learned: Learned) -> Floats:
         return np.broadcast_to(as_numbers(self.evaluate(expression, learned)), len(self.frame))
+
+    def numbers_of(self, variable: Variable, learned: Learned) -> Floats:
+        with blaming(variable):
+            return self.numbers(variable.expression, learned)
 
     def value(self, variable: Variable, learned: Learned) -> Floats | Factor | Basis:
         """One entry per row, of the kind that the variable holds."""
@@ -137,7 +149,7 @@ class _Sample:
     argument: Expression
     learned: Learned
 
-    def means(self, summands: Callable[[Floats, Groups], Iterable[Floats]]) -> tuple[Floats, Floats]:
+    def means(self, summands: Summands) -> tuple[Floats, Floats]:
         finite = partial(_finite, self.argument, self.learned, -np.inf, np.inf)
         totals = np.sum(self.table.each(partial(_sums, finite, summands)), axis=0)
         return totals[0], totals[1:] / np.maximum(totals[0], 1)
@@ -156,7 +168,7 @@ def _finite(
     return values[kept], rows.groups if isinstance(rows.groups, int) else rows.groups[kept]
 
 
-def _sums(finite: Finite, summands: Callable[[Floats, Groups], Iterable[Floats]], rows: Stretch) -> Floats:
+def _sums(finite: Finite, summands: Summands, rows: Stretch) -> Floats:
     values, groups = finite(rows)
     if isinstance(groups, int):
         return np.array([[len(values)], *([part.sum()] for part in summands(values, groups))])
@@ -169,13 +181,13 @@ def learn_transforms(table: Stretches, variables: Iterable[Variable]) -> Learned
     """Inner calls first. Each learns from every row in which its own argument is present, as in R."""
     learned: dict[Call, Transform | Summary | list[Any]] = {}
     for variable in variables:
-        for call in parts(variable.expression):
-            if not isinstance(call, Call) or call in learned:
+        for call in calls_in(variable.expression, *LEARNED, ALL_LEVELS, USED_LEVELS):
+            if call in learned:
                 continue
             with blaming(variable), np.errstate(all="ignore"):
                 if call.function in (ALL_LEVELS, USED_LEVELS):
                     learned[call] = _learn_levels(table, call, dict(learned))
-                elif call.function in LEARNED:
+                else:
                     sample = _Sample(table, call.arguments[0], dict(learned))
                     settings = [_setting(value, learned) for value in call.arguments[1:]]
                     keywords = {name: _setting(value, learned) for name, value in call.keywords}
@@ -194,8 +206,7 @@ def _varies_by_row(expression: Expression, learned: Learned) -> bool:
         return not isinstance(expression, Constant)
     if expression in learned:
         return not isinstance(learned[expression], Summary)
-    inner = (*expression.arguments, *dict(expression.keywords).values())
-    return any(_varies_by_row(argument, learned) for argument in inner)
+    return any(_varies_by_row(argument, learned) for argument in expression.inputs)
 
 
 def _learn_levels(table: Stretches, call: Call, learned: Learned) -> list[Any]:

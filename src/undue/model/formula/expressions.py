@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import TypeAlias, TypeGuard
 
 from undue.engine.arrays import Floats
 
@@ -34,6 +34,10 @@ class Call:
     arguments: tuple[Expression, ...]
     keywords: tuple[tuple[str, Expression], ...] = ()
 
+    @property
+    def inputs(self) -> tuple[Expression, ...]:
+        return (*self.arguments, *dict(self.keywords).values())
+
     def argument(self, place: int, name: str) -> Expression | None:
         return self.arguments[place] if place < len(self.arguments) else dict(self.keywords).get(name)
 
@@ -58,6 +62,15 @@ class Variable:
 def parts(expression: Expression) -> Iterator[Expression]:
     """Every node of the tree, each after those inside it."""
     if isinstance(expression, Call):
-        for inner in (*expression.arguments, *dict(expression.keywords).values()):
+        for inner in expression.inputs:
             yield from parts(inner)
     yield expression
+
+
+def is_call(expression: Expression | None, *functions: str) -> TypeGuard[Call]:
+    return isinstance(expression, Call) and expression.function in functions
+
+
+def calls_in(expression: Expression, *functions: str) -> list[Call]:
+    """The calls of these functions, the inner ones first."""
+    return [part for part in parts(expression) if is_call(part, *functions)]

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from undue.errors import InputError, in_rows, listing
-from undue.model.formula.evaluation import Learned, Stretch, blaming
-from undue.model.formula.expressions import NA, Call, Column, Variable, parts
+from undue.model.formula.evaluation import Learned, Stretch
+from undue.model.formula.expressions import NA, Call, Column, Variable, calls_in, is_call, parts
 from undue.model.formula.logic import levels_without
 from undue.model.formula.terms import Formula
 from undue.model.formula.values import Factor, is_missing, items_of, level_name
@@ -34,8 +34,7 @@ def complete_rows(rows: Stretch, formula: Formula, options: Mapping[str, Variabl
         complete &= ~(lacking & blank)
         faults.append((variable, lacking))
     if faults and "weights" in options:  # a weight of 0 is how a user sets such a row aside
-        with blaming(options["weights"]):
-            unweighted = rows.numbers(options["weights"].expression, learned) == 0
+        unweighted = rows.numbers_of(options["weights"], learned) == 0
         complete &= ~(unweighted & np.any([lacking for _, lacking in faults], axis=0))
     for variable, lacking in faults:
         if (lacking & complete).any():
@@ -47,9 +46,7 @@ def unmatched_levels(rows: Stretch, variables: Iterable[Variable], learned: Lear
     """Each comparison of a factor with values that are none of its levels in these rows."""
     found = {}
     for variable in variables:
-        for call in parts(variable.expression):
-            if not (isinstance(call, Call) and call.function in ("==", "!=", "%in%")):
-                continue
+        for call in calls_in(variable.expression, "==", "!=", "%in%"):
             if np.any(rows.evaluate(call, learned).codes == (call.function != "!=")):
                 continue
             sides = [rows.evaluate(side, learned) for side in call.arguments]
@@ -81,7 +78,7 @@ def _left_blank(rows: Stretch, variable: Variable, learned: Learned) -> Any:
     for part in parts(variable.expression):
         if isinstance(part, Column):
             blank |= rows.evaluate(part, learned).blank()
-        elif isinstance(part, Call) and part.function == "ifelse" and NA in part.arguments[1:]:
+        elif is_call(part, "ifelse") and NA in part.arguments[1:]:
             test, yes, no = part.arguments
             blank |= np.where(rows.numbers(test, learned), yes == NA, no == NA)
     return blank
@@ -96,8 +93,8 @@ def _no_value(rows: Stretch, variable: Variable, learned: Learned, at: Any) -> I
         name = variable.columns[0]
         found = pd.unique(rows.frame[name][at])
         message += f" where {name} is {listing(map(level_name, found[:4].tolist()), 3)}"
-        calls = {part.function for part in parts(variable.expression) if isinstance(part, Call)}
-        if calls & {"log", "log2", "log10"} and list(found) == [0] and "offset" not in calls:
+        logged = calls_in(variable.expression, "log", "log2", "log10")
+        if logged and list(found) == [0] and not calls_in(variable.expression, "offset"):
             remedy = f"Try log1p({name})."
         elif isinstance(value, Factor):
             remedy = "Give levels or breaks that cover every value."

@@ -43,8 +43,8 @@ def learn_group_layout(
     rows: Stretch, formula: Formula, options: Mapping[str, Variable], labels: pd.Index
 ) -> Layout:
     """`labels` name the groups of `rows`, whose last code is for the rows that are in none."""
-    learned, levels, widths, usable = learn_variables(WholeTable(rows), formula, options)
-    further = part_layouts(formula, learned, levels, widths, usable)
+    known = learn_variables(WholeTable(rows), formula, options)
+    learned, levels, further = known.learned, known.levels, part_layouts(formula, known)
     groups, count, held = np.asarray(rows.groups), len(labels), {}
     complete = complete_rows(rows, formula, options, learned)
     for variable in formula.predictors:
@@ -59,12 +59,13 @@ def learn_group_layout(
     ]
     held = {variable: _first_only(own, list(refused), groups) for variable, own in held.items()}
 
-    terms = list(term_parts(formula, levels, widths))
+    terms = list(term_parts(formula, known))
     sizes = [[_size(part, held, count) for part in parts] for _, parts in terms]
     starts = _starts([label for label, _ in terms], sizes, formula.intercept, labels)
     places = np.full((count, max(starts[-1].max(), 1)), -1)
-    places[:, : formula.intercept] = 0
-    blocks, columns = [], ["Intercept"] * formula.intercept
+    if formula.intercept:
+        places[:, 0] = 0
+    blocks, columns = [], formula.constant_columns
     for (label, parts), size, start in zip(terms, sizes, starts, strict=False):
         owner, step, numbers, names = _term_columns(parts, size, held)
         places[owner, start[owner] + step] = len(columns) + numbers
@@ -73,7 +74,8 @@ def learn_group_layout(
     layout = Layout(
         formula, options, learned, levels, blocks, checked_columns(formula, columns), parts=further
     )
-    if not refused and (starts[-1] == len(columns)).all() and all(_has_all(held[v], levels[v]) for v in held):
+    have_every_level = all((own.counts == len(levels[variable])).all() for variable, own in held.items())
+    if not refused and (starts[-1] == len(columns)).all() and have_every_level:
         return layout
     codes = {variable: own.codes for variable, own in held.items()}
     own = OwnColumns(places, len(columns), refused)
@@ -93,10 +95,6 @@ def _held(factor: Factor, groups: Ints, complete: Bools, count: int) -> _Held:
         used, found = np.flatnonzero(occurs), np.where(occurs, occurs.cumsum() - 1, -1)[cells]
     edges = np.searchsorted(used, np.arange(count + 1) * size)
     return _Held(used % size, edges[:-1], np.diff(edges), np.where(found < 0, -1, found - edges[groups]))
-
-
-def _has_all(held: _Held, levels: Sequence[Any]) -> bool:
-    return bool((held.counts == len(levels)).all())
 
 
 def _with_an_id(

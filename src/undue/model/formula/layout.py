@@ -68,35 +68,48 @@ class Layout:
     placing: Placing | None = None
     parts: Mapping[str, Layout] = field(default_factory=dict)
 
+    @property
+    def terms(self) -> dict[str, list[int]]:
+        """The columns of each term that has any."""
+        return {block.label: list(block.columns) for block in self.blocks if block.columns}
+
+
+@dataclass(frozen=True)
+class Known:
+    """What the whole table says about a formula's variables."""
+
+    learned: Learned
+    levels: Levels
+    widths: Mapping[Variable, int]  # of each polynomial or spline
+    complete: int  # rows
+
 
 def learn_layout(table: Stretches, formula: Formula, options: Mapping[str, Variable]) -> Layout:
-    learned, levels, widths, complete = learn_variables(table, formula, options)
-    whole = _layout(formula, learned, levels, widths, complete)
-    return replace(whole, options=options, parts=part_layouts(formula, learned, levels, widths, complete))
+    known = learn_variables(table, formula, options)
+    return replace(_layout(formula, known), options=options, parts=part_layouts(formula, known))
 
 
-def part_layouts(
-    formula: Formula, learned: Learned, levels: Levels, widths: Mapping[Variable, int], complete: int
-) -> dict[str, Layout]:
-    return {name: _layout(part, learned, levels, widths, complete) for name, part in formula.parts.items()}
+def part_layouts(formula: Formula, known: Known) -> dict[str, Layout]:
+    return {name: _layout(part, known) for name, part in formula.parts.items()}
 
 
-def _layout(
-    formula: Formula, learned: Learned, levels: Levels, widths: Mapping[Variable, int], complete: int
-) -> Layout:
+def _layout(formula: Formula, known: Known) -> Layout:
     for variable in formula.predictors:
-        _refuse_identifier(variable, levels.get(variable, ()), complete)
-    blocks = list(_blocks(formula, levels, widths))
-    columns = ["Intercept"] * formula.intercept
-    for block in blocks:
-        columns += (":".join(names[::-1]) for names in product(*(part.names for part in block.parts[::-1])))
-    return Layout(formula, {}, learned, levels, blocks, checked_columns(formula, columns))
+        _refuse_identifier(variable, known.levels.get(variable, ()), known.complete)
+    blocks, columns = [], formula.constant_columns
+    for label, parts in term_parts(formula, known):
+        start, size = len(columns), prod(len(part.names) for part in parts)
+        if start + size > MOST_COLUMNS:
+            raise InputError(
+                f"{label} needs {counted(size, 'column')}, which takes the model past the limit of "
+                f"{MOST_COLUMNS:,}. Leave it out, merge levels, or fit each group alone with `by`."
+            )
+        blocks.append(TermColumns(label, parts, range(start, start + size)))
+        columns += (":".join(names[::-1]) for names in product(*(part.names for part in parts[::-1])))
+    return Layout(formula, {}, known.learned, known.levels, blocks, checked_columns(formula, columns))
 
 
-def learn_variables(
-    table: Stretches, formula: Formula, options: Mapping[str, Variable]
-) -> tuple[Learned, Levels, Mapping[Variable, int], int]:
-    """The transforms, each factor's levels, each basis's width, and the number of complete rows."""
+def learn_variables(table: Stretches, formula: Formula, options: Mapping[str, Variable]) -> Known:
     learned = learn_transforms(table, formula.variables(options))
     surveys = table.each(partial(_survey, formula, options, learned))
     refuse_unmatched([survey.unmatched for survey in surveys])
@@ -107,7 +120,7 @@ def learn_variables(
         variable: _merge(variable, [survey.levels[variable] for survey in surveys])
         for variable in surveys[0].levels
     }
-    return learned, levels, surveys[0].widths, complete
+    return Known(learned, levels, surveys[0].widths, complete)
 
 
 def checked_columns(formula: Formula, columns: list[str]) -> list[str]:
@@ -157,9 +170,8 @@ def _survey(formula: Formula, options: Mapping[str, Variable], learned: Learned,
             if len(used) > most and variable != formula.response:
                 _refuse_identifier(variable, [value.levels[at] for at in used], count)
             kept = value.levels if value.is_logical else [value.levels[at] for at in used[: most + 1]]
-            levels[variable] = _Levels(
-                kept, value.levels if len(value.levels) <= 10 * MOST_COLUMNS else kept, value.reference
-            )
+            order = value.levels if len(value.levels) <= 10 * MOST_COLUMNS else kept
+            levels[variable] = _Levels(kept, order, value.reference)
     names = () if count else {name for variable in formula.variables(options) for name in variable.columns}
     blank = {str(name) for name in names if rows.frame[name].isna().all()}
     unmatched = unmatched_levels(rows, formula.variables(options), learned)
@@ -205,39 +217,23 @@ def _refuse_identifier(variable: Variable, levels: Sequence[Any], rows: int) -> 
         raise InputError(identifier_fault(variable, levels, rows))
 
 
-def term_parts(
-    formula: Formula, levels: Levels, widths: Mapping[Variable, int]
-) -> Iterator[tuple[str, list[Part]]]:
+def term_parts(formula: Formula, known: Known) -> Iterator[tuple[str, list[Part]]]:
     """Each term's label and parts."""
+    levels, widths = known.levels, known.widths
     has_constant = formula.intercept or formula.constant_implied
     wide = {*levels, *widths}
     for at, term in enumerate(formula.terms):
         parts = []
         for variable in formula.arranged(term, wide):
+            names, has_baseline = [variable.label], False
             if variable in levels:
                 has_baseline = has_constant and _margin_is_fitted(variable, term, formula.terms[:at])
                 has_constant = True
-                parts.append(
-                    Part(variable, _dummy_names(variable, levels[variable], has_baseline), has_baseline)
-                )
+                names = _dummy_names(variable, levels[variable], has_baseline)
             elif variable in widths:
-                parts.append(Part(variable, [f"{variable.label}[{j + 1}]" for j in range(widths[variable])]))
-            else:
-                parts.append(Part(variable, [variable.label]))
+                names = [f"{variable.label}[{j + 1}]" for j in range(widths[variable])]
+            parts.append(Part(variable, names, has_baseline))
         yield term_label(term), parts
-
-
-def _blocks(formula: Formula, levels: Levels, widths: Mapping[Variable, int]) -> Iterator[TermColumns]:
-    start = int(formula.intercept)
-    for label, parts in term_parts(formula, levels, widths):
-        columns = range(start, start := start + prod(len(part.names) for part in parts))
-        if start > MOST_COLUMNS:
-            raise InputError(
-                f"{label} needs {counted(columns.stop - columns.start, 'column')}, which takes "
-                f"the model past the limit of {MOST_COLUMNS:,}. Leave it out, merge levels, or fit each "
-                "group alone with `by`."
-            )
-        yield TermColumns(label, parts, columns)
 
 
 def _margin_is_fitted(factor: Variable, term: Term, earlier: Sequence[Term]) -> bool:

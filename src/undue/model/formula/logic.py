@@ -119,14 +119,11 @@ def _match(relation: Relation, factor: Factor, wanted: object) -> Factor:
 def _matchable(x: object, text: str) -> Factor:
     """Numbers or truth values never equal a word, so such a comparison is a slip."""
     factor = as_factor(x)
+    are_numbers = factor.levels and all(isinstance(level, float | int) for level in factor.levels)
     if factor.levels and factor.is_logical:
         if text not in ("TRUE", "FALSE", "True", "False"):
             raise ArgumentError(f"true/false values never equal {text!r}. Compare them with TRUE or FALSE")
-    elif (
-        factor.levels
-        and all(isinstance(level, float | int) for level in factor.levels)
-        and number_in(text) is None
-    ):
+    elif are_numbers and number_in(text) is None:
         raise ArgumentError(f"numbers never equal the text {text!r}. If that is a column, write `{text}`")
     return factor
 

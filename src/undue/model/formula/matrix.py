@@ -12,7 +12,7 @@ from undue.errors import InputError, listing
 from undue.model.design import Design
 from undue.model.formula.algebra import Term
 from undue.model.formula.evaluation import Stretch, blaming
-from undue.model.formula.expressions import Call, Variable
+from undue.model.formula.expressions import Variable, is_call
 from undue.model.formula.faults import complete_rows
 from undue.model.formula.layout import Layout, TermColumns
 from undue.model.formula.limits import MOST_CELLS
@@ -30,13 +30,13 @@ def build_design(layout: Layout, rows: Stretch, family: Family, whole: Stretch |
     for variable in formula.removed:
         y = np.where(is_missing(rows.value(variable, layout.learned)), np.nan, y)
     given = {
-        name: _numbers(layout, rows, variable)
+        name: rows.numbers_of(variable, layout.learned)
         for name, variable in {**layout.options, **formula.times}.items()
     }
     if trials is not None and given.setdefault("trials", trials) is not trials:
         raise InputError(f"{formula.response.label} already gives the trials. Leave out the `trials` option.")
     for variable in formula.offsets:
-        given["offset"] = given.get("offset", 0.0) + _numbers(layout, rows, variable)
+        given["offset"] = given.get("offset", 0.0) + rows.numbers_of(variable, layout.learned)
 
     parts = {name: _part(part, rows) for name, part in layout.parts.items()}
     groupings = {name: _grouping(term, layout, rows) for name, term in formula.groupings.items()}
@@ -67,7 +67,7 @@ def build_design(layout: Layout, rows: Stretch, family: Family, whole: Stretch |
         structure=formula.structure,
         index=rows.frame.index,
         response=formula.response.label,
-        terms={block.label: list(block.columns) for block in blocks},
+        terms=layout.terms,
         term_variables={
             block.label: list(dict.fromkeys(name for part in block.parts for name in part.variable.columns))  # type: ignore[misc]
             for block in blocks
@@ -95,11 +95,11 @@ def _factors(layout: Layout, rows: Stretch) -> dict[Variable, Factor]:
 
 
 def _part(layout: Layout, rows: Stretch) -> Part:
-    offsets = [_numbers(layout, rows, variable) for variable in layout.formula.offsets]
+    offsets = [rows.numbers_of(variable, layout.learned) for variable in layout.formula.offsets]
     return Part(
         x=_matrix(layout, rows, _factors(layout, rows)),
         columns=layout.columns,
-        terms={block.label: list(block.columns) for block in layout.blocks if block.columns},
+        terms=layout.terms,
         offset=np.sum(offsets, axis=0) if offsets else None,
     )
 
@@ -120,11 +120,6 @@ def _grouping(term: Term, layout: Layout, rows: Stretch) -> pd.Categorical:
     return pd.Categorical.from_codes(codes, levels, validate=False)
 
 
-def _numbers(layout: Layout, rows: Stretch, variable: Variable) -> Floats:
-    with blaming(variable):
-        return rows.numbers(variable.expression, layout.learned)
-
-
 def _response(
     layout: Layout, rows: Stretch, family: Family, notes: list[str]
 ) -> tuple[Floats, Floats | None]:
@@ -132,11 +127,7 @@ def _response(
     response = layout.formula.response
     value = rows.value(response, layout.learned)
     is_binomial = family.proportions
-    if (
-        isinstance(value, Basis)
-        and isinstance(response.expression, Call)
-        and response.expression.function == "cbind"
-    ):
+    if isinstance(value, Basis) and is_call(response.expression, "cbind"):
         if not is_binomial:
             raise InputError(
                 f"{response.label} means successes and failures, so it needs the binomial family."

@@ -43,9 +43,8 @@ def _read_option(option: str, value: Any, frame: pd.DataFrame) -> Variable:
     if not isinstance(value, str):
         if not is_list_like(value):
             value = np.full(len(frame), value)
-        return Variable(
-            Given(numeric_column(_aligned(option, value, frame).to_frame(option), option)), option
-        )
+        column = _aligned(option, value, frame).to_frame(option)
+        return Variable(Given(numeric_column(column, option)), option)
     try:
         return Variable(Column(label := find_column(frame, value)), str(label))
     except InputError as not_a_column:

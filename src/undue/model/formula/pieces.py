@@ -36,7 +36,7 @@ def pieces_of(text: str) -> Pieces:
         tree, instruments = tree.operands
     left, right = tree.operands
     predictors, *further = _operands(right, "|")
-    if left.is_infix("~") or len(further) > 1 + bool(instruments) or (instruments and not further):
+    if left.is_infix("~") or len(further) > (2 if instruments else 1) or (instruments and not further):
         raise InputError(f"It has more parts than a model does. {_INSTRUMENTS}")
     pieces = Pieces(left, predictors, instruments=instruments)
     if instruments:
@@ -62,7 +62,7 @@ def between_terms(tree: Node) -> Iterator[Node]:
     waiting = [tree]
     while waiting:
         yield (node := waiting.pop())
-        if node.kind == "operator" or (node.kind, node.value) == ("brackets", "("):
+        if node.kind == "operator" or node.is_parenthesised:
             waiting += node.operands[::-1]
 
 
@@ -88,7 +88,7 @@ def _ordinary_terms(right: Node, pieces: Pieces) -> Node:
         if _is_call(node, "strata"):
             pieces.strata += node.operands
             return True
-        if (node.kind, node.value) == ("brackets", "(") and node.operands[0].is_infix("|", "||"):
+        if node.is_parenthesised and node.operands[0].is_infix("|", "||"):
             pieces.random.append(node.operands[0])
             return True
         return False

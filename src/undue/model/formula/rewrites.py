@@ -10,7 +10,7 @@ import pandas as pd
 
 from undue.errors import InputError
 from undue.files.labels import codes_behind
-from undue.model.formula.expressions import Call, Column, Constant, Expression, parts
+from undue.model.formula.expressions import Call, Column, Constant, Expression, is_call, parts
 from undue.model.formula.limits import DEEPEST
 
 ALL_LEVELS, USED_LEVELS = "all levels", "used levels"  # the second leaves out those that no row has
@@ -24,7 +24,7 @@ def rewritten(call: Call, frame: pd.DataFrame) -> Call:
     match call.function:
         case "as.numeric" | "as.integer" if _is_factor(first, frame) and not _has_codes(first, frame):
             return Call("level number", (_with_levels(first),))
-        case "as.character" if isinstance(first, Call) and first.function == "addNA":
+        case "as.character" if is_call(first, "addNA"):
             return replace(call, arguments=first.arguments)  # the level NA is a blank again
         case "interaction" | "addNA":
             return replace(call, arguments=tuple(map(_with_levels, call.arguments)))
@@ -65,10 +65,7 @@ def _has_codes(expression: Expression, frame: pd.DataFrame) -> bool:
 
 
 def _counts_levels(call: Call) -> bool:
-    contrasts = call.argument(1, "contrasts")
-    return "base" in dict(call.keywords) or (
-        isinstance(contrasts, Call) and contrasts.function == "contr.treatment"
-    )
+    return "base" in dict(call.keywords) or is_call(call.argument(1, "contrasts"), "contr.treatment")
 
 
 def _is_factor(expression: Expression, frame: pd.DataFrame) -> bool:
@@ -80,7 +77,7 @@ def _is_factor(expression: Expression, frame: pd.DataFrame) -> bool:
             return _is_factor(inner, frame)
         case Call("cut"):
             return expression.argument(2, "labels") != Call("FALSE", ())
-    return isinstance(expression, Call) and expression.function in _MAKE_FACTORS
+    return is_call(expression, *_MAKE_FACTORS)
 
 
 def _with_levels(factor: Expression) -> Call:
@@ -89,8 +86,6 @@ def _with_levels(factor: Expression) -> Call:
 
 def _drops_unused(factor: Expression) -> bool:
     """factor() keeps only the levels that occur, unless it is told which to keep."""
-    if not isinstance(factor, Call):
-        return False
-    if factor.function in ("I", "relevel", "as.factor"):
+    if is_call(factor, "I", "relevel", "as.factor"):
         return _drops_unused(factor.arguments[0])
-    return factor.function == "factor" and not _is_given(factor.argument(1, "levels"))
+    return is_call(factor, "factor") and not _is_given(factor.argument(1, "levels"))

@@ -53,6 +53,10 @@ class Node:
     def written(self) -> str:
         return " ".join(self.whole[self.span].split())
 
+    @property
+    def is_parenthesised(self) -> bool:
+        return self.kind == "brackets" and self.value == "("
+
     def is_infix(self, *signs: str) -> bool:
         return self.kind == "operator" and len(self.operands) == 2 and self.value in signs
 
@@ -119,7 +123,8 @@ class _Parser:
                     f"Comparisons cannot be chained after {left.written}. Join them with &: a < b & b < c."
                 )
             self.at += 1
-            right = self.expression(binding - (sign == "^"), depth + 1)  # only ^ groups from the right
+            # Only ^ groups from the right.
+            right = self.expression(binding - 1 if sign == "^" else binding, depth + 1)
             left = self._node("operator", sign, start, (left, right))
         return left
 
@@ -185,8 +190,8 @@ class _Parser:
         return token.value if token.kind == "symbol" else token.kind
 
     def _take(self, symbol: str) -> bool:
-        found = self._symbol() == symbol
-        self.at += found
+        if found := self._symbol() == symbol:
+            self.at += 1
         return found
 
     def _place(self) -> str:

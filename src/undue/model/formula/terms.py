@@ -11,7 +11,7 @@ import pandas as pd
 from undue.errors import InputError
 from undue.files.tables import find_column
 from undue.model.formula.algebra import Expansion, Term, term_label
-from undue.model.formula.expressions import Call, Column, Variable
+from undue.model.formula.expressions import Call, Column, Variable, is_call
 from undue.model.formula.limits import MOST_COLUMNS
 from undue.model.formula.pieces import Pieces, between_terms, pieces_of
 from undue.model.formula.syntax import COMPARISONS, Node, parse
@@ -31,9 +31,8 @@ class Formula:
     removed: Sequence[Variable]  # in no term; as in R, a blank in one still makes its row missing
     notes: Sequence[str]
     mentioned: Mapping[Variable, int]  # each variable's place in the order in which they are first named
-    constant_implied: bool = (
-        False  # by absorbed effects or a baseline hazard, so factors keep their baselines
-    )
+    # Absorbed effects or a baseline hazard imply a constant, so factors keep their baselines.
+    constant_implied: bool = False
     times: Mapping[str, Variable] = field(default_factory=dict)  # of a survival model
     parts: Mapping[str, Formula] = field(default_factory=dict)
     groupings: Mapping[str, Term] = field(default_factory=dict)
@@ -49,6 +48,10 @@ class Formula:
     @property
     def predictors(self) -> list[Variable]:
         return list(dict.fromkeys(variable for term in self.terms for variable in term))
+
+    @property
+    def constant_columns(self) -> list[str]:
+        return ["Intercept"] if self.intercept else []
 
     def arranged(self, term: Term, wide: Collection[Variable]) -> Term:
         """`term` as written, but with its `wide` variables in R's order, which orders the columns."""
@@ -200,4 +203,4 @@ def _others(frame: pd.DataFrame, used: Collection[Hashable]) -> list[Hashable]:
 
 
 def _is_offset(variable: Variable) -> bool:
-    return isinstance(variable.expression, Call) and variable.expression.function == "offset"
+    return is_call(variable.expression, "offset")

@@ -17,6 +17,7 @@ from undue.model.formula.values import (
     as_stored,
     level_name,
     recoded,
+    sorted_factor,
 )
 
 
@@ -39,17 +40,13 @@ def as_text(x: object) -> Factor:
     if isinstance(x, str | float | int):
         return Factor(np.array(0), [text_of(x)]) if x == x else Factor(np.array(-1), [])
     factor = as_factor(x)
-    return _sorted(factor.codes, [text_of(level) for level in factor.levels])
-
-
-def _sorted(codes: Any, texts: Sequence[str]) -> Factor:
-    return recoded(Factor(codes, texts), sorted(set(texts)))
+    return sorted_factor(factor.codes, [text_of(level) for level in factor.levels])
 
 
 def of_text(function: Callable[[str], str]) -> Callable[..., Factor]:
     def changed(x: object) -> Factor:
         text = as_text(x)
-        return _sorted(text.codes, [function(level) for level in text.levels])
+        return sorted_factor(text.codes, [function(level) for level in text.levels])
 
     return changed
 
@@ -97,7 +94,7 @@ def pasted(*pieces: object, sep: object = " ") -> Factor:
         left, right = [*first.levels, "NA"], [*second.levels, "NA"]
         pairs = first.codes % len(left) * len(right) + second.codes % len(right)
         found, codes = np.unique(pairs, return_inverse=True)
-        return _sorted(
+        return sorted_factor(
             codes, [f"{left[pair // len(right)]}{sep}{right[pair % len(right)]}" for pair in found]
         )
 
@@ -120,6 +117,6 @@ def as_date(date: object) -> Any:
     if isinstance(date, tuple):
         return tuple(map(days, date))
     value = as_stored(date)
-    return np.floor(
-        value.lookup(map(days, value.levels), np.nan) if isinstance(value, Factor) else as_numbers(value)
-    )
+    if isinstance(value, Factor):
+        return np.floor(value.lookup(map(days, value.levels), np.nan))
+    return np.floor(as_numbers(value))

@@ -16,6 +16,7 @@ from undue.engine.run.threads import in_threads
 from undue.model.formula.values import ArgumentError, Basis, is_true, items_of, number_list, whole_number
 
 Groups: TypeAlias = Ints | int  # each row's group; 0 where all rows make one model
+Summands: TypeAlias = Callable[[Floats, Groups], Iterable[Floats]]
 Transform: TypeAlias = Callable[[Floats, Groups], Floats | Basis]
 
 HIGHEST_DEGREE = 25
@@ -25,7 +26,7 @@ MOST_SPLINE_COLUMNS = 500
 class Sample(Protocol):
     """The finite values of a function's first argument, wherever they are stored."""
 
-    def means(self, summands: Callable[[Floats, Groups], Iterable[Floats]]) -> tuple[Floats, Floats]:
+    def means(self, summands: Summands) -> tuple[Floats, Floats]:
         """The count in each group (G,), and the mean of each summand (m, G)."""
 
     def quantiles(self, shares: Floats, low: float = -np.inf, high: float = np.inf) -> Floats:
@@ -114,7 +115,8 @@ def bs(
     boundary_knots: object = None,
 ) -> Transform:
     """B-splines. Beyond the boundary knots, the outermost polynomials continue."""
-    power, first = whole_number(degree, "degree", 1, HIGHEST_DEGREE), int(not is_true(intercept, "intercept"))
+    power = whole_number(degree, "degree", 1, HIGHEST_DEGREE)
+    first = 0 if is_true(intercept, "intercept") else 1
     placed = _knots(sample, df, power + 1 - first, knots, boundary_knots)
     return partial(_in_blocks, lambda x, g: _splines(x, g, placed, power)[first:])
 
@@ -127,7 +129,7 @@ def ns(
     boundary_knots: object = None,
 ) -> Transform:
     """Natural cubic splines, which are straight beyond the boundary knots."""
-    first = int(not is_true(intercept, "intercept"))
+    first = 0 if is_true(intercept, "intercept") else 1
     placed = _knots(sample, df, 2 - first, knots, boundary_knots)
     every = np.arange(len(placed))
     curvature = np.stack(
@@ -157,11 +159,9 @@ def _in_blocks(columns: Callable[[Floats, Groups], Floats], x: Floats, g: Groups
 def _knots(sample: Sample, df: object, least_df: int, knots: object, boundary: object) -> Floats:
     """(G, K), ascending, from one boundary to the other."""
     given = np.empty(0) if knots is None else number_list(knots, "knots")
-    inner = (
-        0
-        if df is None or knots is not None
-        else whole_number(df, "df", least_df, MOST_SPLINE_COLUMNS) - least_df
-    )
+    inner = 0
+    if df is not None and knots is None:
+        inner = whole_number(df, "df", least_df, MOST_SPLINE_COLUMNS) - least_df
     ends = np.array([-np.inf, np.inf]) if boundary is None else number_list(boundary, "Boundary.knots")
     if len(ends) != 2 or not np.isfinite(given if boundary is None else [*given, *ends]).all():
         raise ArgumentError("knots must be finite, and Boundary.knots must be two of them")

@@ -111,7 +111,7 @@ def as_factor(value: object) -> Factor:
     found = _factor_of(pd.Series(np.where(np.isinf(value), np.nan, value)))
     # R tells levels apart by 15 digits, so that 0.1 + 0.2 and 0.3 are one.
     levels = [level if level.is_integer() else float(f"{level:.15g}") for level in found.levels]
-    return recoded(Factor(found.codes, levels), sorted(set(levels)))
+    return sorted_factor(found.codes, levels)
 
 
 def as_stored(value: object) -> Floats | Factor | Basis:
@@ -142,6 +142,11 @@ def recoded(factor: Factor, levels: Sequence[Any]) -> Factor:
     places = {level: at for at, level in enumerate(levels)}
     codes = factor.lookup((places.get(level, -1) for level in factor.levels), -1)
     return Factor(codes, levels, behind=factor.behind)
+
+
+def sorted_factor(codes: Ints, levels: Sequence[Any]) -> Factor:
+    """Equal levels become one."""
+    return recoded(Factor(codes, levels), sorted(set(levels)))
 
 
 def merged_order(orders: Sequence[Sequence[Any]]) -> list[Any]:
