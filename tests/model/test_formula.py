@@ -194,6 +194,7 @@ def test_the_table_is_left_as_it_was():
         ("y ~ ns(z, dof=3)", "arguments do not fit"),
         ("y ~ ns(z, knots=9)", "knots must lie"),
         ("y ~ log(tied)", r"log\(tied\) is infinite in 17 rows \(rows 0, 1, .* tied is 0. Try log1p\(tied\)"),
+        ("y ~ scale(x, center = c(3, 1))", "center must be one finite number"),
         ("y ~ scale(log(tied))", "in 17 rows"),
         ("y ~ bs(log(tied))", "in 17 rows"),
         ("y ~ sqrt(x)", r"sqrt\(x\) is undefined in"),

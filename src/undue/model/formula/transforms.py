@@ -13,7 +13,15 @@ import numpy as np
 
 from undue.engine.arrays import Floats, Ints, spans
 from undue.engine.run.threads import in_threads
-from undue.model.formula.values import ArgumentError, Basis, is_true, items_of, number_list, whole_number
+from undue.model.formula.values import (
+    ArgumentError,
+    Basis,
+    is_true,
+    items_of,
+    number_list,
+    one_number,
+    whole_number,
+)
 
 Groups: TypeAlias = Ints | int  # each row's group; 0 where all rows make one model
 Summands: TypeAlias = Callable[[Floats, Groups], Iterable[Floats]]
@@ -65,14 +73,13 @@ class Summary:
 
 
 def scale(sample: Sample, center: object = True, scale: object = True) -> Transform:
-    mean = _mean(sample)
-    centre = mean if center is True else np.full_like(mean, number_list(center, "center")[:1].sum())
-    spread = (
-        _spread(sample, centre)
-        if scale is True
-        else np.full_like(mean, number_list(scale, "scale")[:1].sum())
-    )
-    factor = np.ones_like(mean) if scale is False else _reciprocal(spread)
+    centre = _mean(sample)
+    if center is not True:
+        centre = np.full_like(centre, one_number(center, "center"))  # FALSE is 0
+    if scale is True:
+        factor = _reciprocal(_spread(sample, centre))
+    else:
+        factor = _reciprocal(np.full_like(centre, 1.0 if scale is False else one_number(scale, "scale")))
     return lambda x, g: (x - centre[g]) * factor[g]
 
 

@@ -189,6 +189,8 @@ def whole_number(value: object, name: str, least: int, most: int) -> int:
 
 
 def one_number(value: object, name: str) -> float:
+    if isinstance(value, tuple) and len(value) == 1:
+        value = value[0]
     if not isinstance(value, float | int) or not np.isfinite(value):
         raise ArgumentError(f"{name} must be one finite number")
     return float(value)
