@@ -16,27 +16,10 @@ from undue.files.tables import read_table
 )
 def test_a_late_first_accent_is_read_and_noted(saved, monkeypatch, encoding, said):
     monkeypatch.setattr("undue.files.sources._MAPPED_BYTES", 64)
-    monkeypatch.setattr("undue.files.text._BLOCK", 64)
     frame = read_table(saved(("name,n\n" + "plain,1\n" * 5000 + "Sédhiou,2\n").encode(encoding)))
     assert list(frame.columns) == ["name", "n"]
     assert frame["name"].iloc[-1] == "Sédhiou"
     assert [said in note for note in frame.attrs["notes"]] == ([True] if said else [])
-
-
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
-def test_the_sample_may_end_inside_any_character(saved, monkeypatch, encoding):
-    monkeypatch.setattr("undue.files.text._BLOCK", 16)
-    for shift in range(16):
-        names = ["a" * shift + "é", "云南🌧é" * 4, "b"]
-        content = "name,n\n" + "".join(f"{name},1\n" for name in names)
-        assert read_table(saved(content.encode(encoding)))["name"].tolist() == names
-
-
-def test_a_large_file_that_changes_its_encoding_is_refused_by_line(saved, monkeypatch):
-    monkeypatch.setattr("undue.files.text._BLOCK", 64)
-    content = ("name,n\n" + "Thiès,1\n" * 99).encode() + "Sédhiou,2\n".encode("cp1252")
-    with pytest.raises(InputError, match=r"line 101 is not text in utf-8.*--encoding"):
-        read_table(saved(content))
 
 
 @pytest.mark.parametrize(

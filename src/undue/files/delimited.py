@@ -91,6 +91,7 @@ def _regular(data: memoryview, start: int, delimiter: str, width: int, from_r: b
             pyarrow.csv.ReadOptions(column_names=names, block_size=2**22),
             pyarrow.csv.ParseOptions(delimiter=delimiter, ignore_empty_lines=False),
             pyarrow.csv.ConvertOptions(
+                check_utf8=False,
                 column_types=dict.fromkeys(names, pa.string()),
                 null_values=["", "NA"] if from_r else [""],
                 strings_can_be_null=True,

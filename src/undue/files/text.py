@@ -1,10 +1,8 @@
 """Bytes into text, by the encoding that the user names or that charset-normalizer finds."""
 
 import codecs
-import re
 
 import numpy as np
-import pyarrow as pa
 
 from undue.errors import InputError
 
@@ -12,7 +10,6 @@ REMEDY = "Name its encoding with --encoding, or save it as 'CSV UTF-8'."
 # Text is seldom valid UTF-8 by accident, so the first of these that fits is the likeliest.
 _USUAL = ["utf_8", "utf_16", "cp1252"]
 _TITLES = {"utf-16": "UTF-16", "cp1252": "Windows-1252"}
-_BLOCK = 2**20  # bytes
 
 
 def known_encoding(name: str) -> str:
@@ -28,17 +25,19 @@ def known_encoding(name: str) -> str:
 
 def as_utf8(data: memoryview, encoding: str | None, notes: list[str]) -> memoryview:
     """The text in UTF-8, without a byte-order mark. A note says if it was in anything else."""
-    if encoding is None and not (sample := _first_accents(data)):
-        return data  # ASCII needs no decoding
-    used = encoding or _likeliest(sample)
+    if encoding is None and np.frombuffer(data, np.uint8).max(initial=0) < 128:
+        return data  # ASCII needs no decoding, and so no copy
+    used = encoding or _likeliest(data)
+    if encoding is None and used == "utf-8":
+        return _unmarked(data)  # the library has decoded all of it
     try:
-        text = _checked(data) if used == "utf-8" else memoryview(str(data, used).encode())
+        text = str(data, used).encode()
     except UnicodeError as error:
         line = bytes(data[: getattr(error, "start", 0)]).count(b"\n") + 1
         raise InputError(f"line {line} is not text in {_TITLES.get(used, used)}. {REMEDY}") from None
     if not used.startswith("utf-8"):
         notes.append(encoding_note(used, assumed=encoding is None and used != "utf-16"))
-    return text[3:] if bytes(text[:3]) == codecs.BOM_UTF8 else text
+    return _unmarked(memoryview(text))
 
 
 def encoding_note(encoding: str, assumed: bool) -> str:
@@ -46,33 +45,17 @@ def encoding_note(encoding: str, assumed: bool) -> str:
     return f"The file was read as {_TITLES.get(encoding, encoding)}, not UTF-8.{doubt}"
 
 
-def _likeliest(sample: bytes) -> str:
+def _likeliest(data: memoryview) -> str:
     import charset_normalizer
 
     # The threshold admits any text that decodes: a table of codes looks untidy beside prose.
     matches = charset_normalizer.from_bytes(
-        sample, cp_isolation=_USUAL, threshold=10, preemptive_behaviour=False
+        bytes(data), cp_isolation=_USUAL, threshold=10, preemptive_behaviour=False
     )
     if not matches:
         raise InputError(f"it is not a table in UTF-8, UTF-16 or Windows-1252. {REMEDY}")
     return known_encoding(min((match.encoding for match in matches), key=_USUAL.index))
 
 
-def _first_accents(data: memoryview) -> bytes:
-    """The first block that is not ASCII, which all encodings share. The library would decode a whole file."""
-    for start in range(0, len(data), _BLOCK):
-        if np.frombuffer(data[start : start + _BLOCK], np.uint8).max() > 127:
-            # Ending on an even count, before two low bytes, splits no character in UTF-8 or UTF-16.
-            whole = re.compile(rb"(?s)(?:..)*?(?=[\0-\x7f]{2})").match(data, start + _BLOCK)
-            return bytes(data[start : whole.end() if whole else len(data)])
-    return b""
-
-
-def _checked(data: memoryview) -> memoryview:
-    """UTF-8 as it is. Arrow checks it with no copy, and Python's slower decoder says where a fault lies."""
-    ends = pa.py_buffer(np.array([0, len(data)], np.int64))
-    try:
-        pa.LargeStringArray.from_buffers(1, ends, pa.py_buffer(data)).validate(full=True)
-    except pa.ArrowInvalid:
-        str(data, "utf-8")
-    return data
+def _unmarked(text: memoryview) -> memoryview:
+    return text[3:] if bytes(text[:3]) == codecs.BOM_UTF8 else text
