@@ -15,6 +15,7 @@ from undue.errors import InputError, UnsupportedError, unknown
 from undue.surveillance.keys import report_keys
 from undue.surveillance.panel import Panel, with_added_rows
 from undue.surveillance.quality.completeness import completeness_table
+from undue.surveillance.quality.round import Round
 from undue.surveillance.quality.suspicion import Suspicion
 from undue.surveillance.quality.totals import totals_table, trend_table, with_changes
 from undue.surveillance.season import Season
@@ -32,12 +33,17 @@ class ScreenedIndicator:
     season: Season
     grids: Mapping[str, NDArray[Any]]  # the columns of rows(), each as units by periods
     suspicion: Suspicion
-    changes: pd.DataFrame  # the adjusted and the confirmed cells: see `changes_to`
+    round: Round  # of all the indicators
     stages: Stages | None  # None with influence=False
 
     @property
     def name(self) -> str:
         return self.panel.indicator
+
+    @property
+    def changes(self) -> pd.DataFrame:
+        """The adjusted and the confirmed cells."""
+        return self.round.changes[self.name]
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -86,12 +92,13 @@ class ScreenedIndicator:
 
     def influence_function(self) -> pd.DataFrame:
         stages = self.stages_for("influence_function()")
-        values = [self.panel.to_rows(stages.influence[..., term]) for term in range(len(stages.terms))]
+        by_term = np.moveaxis(stages.influence.influence_function, -1, 0)
+        values = [self.panel.to_rows(grid) for grid in by_term]
         return pd.DataFrame(np.column_stack(values), self.panel.index, stages.terms)
 
     def critical_values(self, level: float) -> pd.DataFrame:
         columns = {}
-        for (measure, form), law in self.stages_for("critical_values()").laws.items():
+        for (measure, form), law in self.stages_for("critical_values()").influence.laws.items():
             grid = critical_values(law, level).reshape(self.panel.shape)
             columns[f"{measure}_{form}"] = self.panel.to_rows(grid)
         return self._by_row(columns)
@@ -102,7 +109,7 @@ class ScreenedIndicator:
         if form not in FORMS:
             raise unknown("form", form, FORMS)
         cell = self._cell(row)
-        law = self.stages_for("generating_function()").laws[measure, form][[cell]]
+        law = self.stages_for("generating_function()").influence.laws[measure, form][[cell]]
         if cell < 0 or np.isnan(law.typical()[0]):
             status = EXCLUDED if cell < 0 else self.grids["status"].flat[cell]
             raise InputError(f"Row {row!r} has no {measure} distance: its status is {status!r}.")

@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from undue.engine.run.dask import cluster
 from undue.engine.run.threads import in_threads
@@ -16,13 +15,11 @@ from undue.progress import progress
 from undue.surveillance.assemble import build_panels
 from undue.surveillance.indicator import ScreenedIndicator
 from undue.surveillance.panel import Panel
-from undue.surveillance.quality.findings import find_incidents
-from undue.surveillance.quality.memory import recall
 from undue.surveillance.quality.review import suspicion_columns
+from undue.surveillance.quality.round import Round
 from undue.surveillance.quality.rules import read_rules, rule_texts
 from undue.surveillance.quality.since import chosen_periods
 from undue.surveillance.quality.suspicion import FALSE_ALARM_RATE, Suspicion, score_reports
-from undue.surveillance.quality.totals import changes_to
 from undue.surveillance.screening import Screening
 from undue.surveillance.season import find_season, parse_season
 from undue.surveillance.settings import Settings
@@ -126,20 +123,18 @@ def screen(
         progress(f"Screening {counted(len(panels[0].units), 'unit')}", 100 * len(panels)) as advance,
     ):
         suspicions = list(in_threads(lambda panel: score_reports(panel, false_alarms), panels))
-        incidents = find_incidents(panels, suspicions, rules, false_alarms)
-        memory = recall(answered, panels, incidents, notes)
-        changes = [changes_to(at, panel, incidents, memory.corrections) for at, panel in enumerate(panels)]
+        checks = Round(panels, suspicions, rules, false_alarms, answered, notes)
         parts = tuple(
-            _screen_indicator(*own, settings, advance)
-            for own in zip(panels, suspicions, changes, strict=True)
+            _screen_indicator(panel, suspicion, checks, settings, advance)
+            for panel, suspicion in zip(panels, suspicions, strict=True)
         )
-    return Screening(parts, incidents, memory, settings)
+    return Screening(parts, checks, settings)
 
 
 def _screen_indicator(
     panel: Panel,
     suspicion: Suspicion,
-    changes: pd.DataFrame,
+    checks: Round,
     settings: Settings,
     advance: Callable[[float], None],
 ) -> ScreenedIndicator:
@@ -153,5 +148,5 @@ def _screen_indicator(
         advance(100)
     grids |= suspicion_columns(panel, suspicion, season)
     return ScreenedIndicator(
-        panel=panel, season=season, grids=grids, suspicion=suspicion, changes=changes, stages=stages
+        panel=panel, season=season, grids=grids, suspicion=suspicion, round=checks, stages=stages
     )

@@ -17,6 +17,7 @@ from undue.surveillance.overview import completeness_overview, findings_overview
 from undue.surveillance.quality.findings import COLUMNS, Findings
 from undue.surveillance.quality.memory import Memory
 from undue.surveillance.quality.review import review_list
+from undue.surveillance.quality.round import Round
 from undue.surveillance.quality.since import chosen_periods, listed_lines, old_shifts
 from undue.surveillance.settings import Settings
 from undue.surveillance.stages.generating import GeneratingFunction
@@ -44,10 +45,17 @@ class Screening(Displayed):
     words = "screening"
 
     parts: tuple[ScreenedIndicator, ...]  # all on the same units and calendar
-    incidents: Findings
-    memory: Memory
+    round: Round
     settings: Settings
     simulated: bool = False
+
+    @property
+    def incidents(self) -> Findings:
+        return self.round.incidents
+
+    @property
+    def memory(self) -> Memory:
+        return self.round.memory
 
     @property
     def indicators(self) -> list[str]:

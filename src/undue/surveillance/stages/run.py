@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from operator import call
 from typing import Any
 
@@ -15,13 +16,12 @@ from undue.engine.run.batches import batch_mapper
 from undue.engine.run.threads import in_threads
 from undue.errors import counted, listing
 from undue.notes import detail, warning
-from undue.surveillance.panel import Bools, Floats, Panel
+from undue.surveillance.panel import Bools, Panel
 from undue.surveillance.season import Season
 from undue.surveillance.settings import Settings
 from undue.surveillance.stages import summaries, unit_tables
-from undue.surveillance.stages.generating import ScoreLaw
-from undue.surveillance.stages.influence import delete_exactly, measure_influence, row_status
-from undue.surveillance.stages.models import fewest_rows, fit_units
+from undue.surveillance.stages.influence import Influence, delete_exactly, measure_influence, row_status
+from undue.surveillance.stages.models import UnitFits, fewest_rows, fit_units
 from undue.surveillance.stages.predictors import Predictors, build_predictors
 from undue.surveillance.stages.spatial import morans_i, neighbour_incidence, spillover
 from undue.surveillance.stages.stationarity import unit_root_tests
@@ -33,17 +33,50 @@ SMALL = 16_384  # rows: too few to share one stage among threads, so independent
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Stages:
-    """What the five stages found."""
+    """What the five stages found. The summaries of it are made when they are first needed."""
 
-    terms: tuple[str, ...]
-    grids: Mapping[str, NDArray[Any]]  # the status, measures and flags, each as units by periods
-    tables: Mapping[str, pd.DataFrame]
-    influence: Floats  # (U, T, p)
-    laws: Mapping[tuple[str, str], ScoreLaw]
+    panel: Panel
+    settings: Settings
+    season: Season
+    stationarity: pd.DataFrame
+    fits: UnitFits
     shared_predictors: Predictors  # of a model for all units
-    morans_i: Mapping[str, Any] | None
-    folds: int
-    notes: tuple[str, ...]
+    grids: Mapping[str, NDArray[Any]]  # the status, measures and flags, each as units by periods
+    influence: Influence
+    validation: CrossValidation
+
+    @property
+    def terms(self) -> tuple[str, ...]:
+        return self.fits.predictors.terms
+
+    @property
+    def folds(self) -> int:
+        return len(self.validation.curve)
+
+    @cached_property
+    def tables(self) -> Mapping[str, pd.DataFrame]:
+        panel, grids, settings = self.panel, self.grids, self.settings
+        return {
+            "units": unit_tables.unit_table(panel, self.fits, self.influence.bounds, grids),
+            "stationarity": self.stationarity,
+            "coefficients": unit_tables.coefficient_table(panel, self.fits, grids, settings.pooled),
+            "thresholds": summaries.threshold_table(self.validation, grids["score"]),
+            "rules": summaries.rule_table(self.validation, grids),
+            "seasons": summaries.season_table(panel, grids, self.season.months),
+            "regions": summaries.region_table(panel, grids, self.season.covers(panel.calendar)),
+            "quality": summaries.quality_table(panel, grids, settings.seed),
+        }
+
+    @cached_property
+    def morans_i(self) -> Mapping[str, Any] | None:
+        return morans_i(self.panel, self.tables["units"]["mean_score"].to_numpy(), self.settings.seed)
+
+    @cached_property
+    def notes(self) -> tuple[str, ...]:
+        notes = tuple(_unit_notes(self.tables["units"], len(self.terms), self.settings.pooled))
+        if self.settings.pooled and self.settings.spatial:
+            notes += ("Spillover needs a model for each unit, so it is blank with a pooled model.",)
+        return notes
 
 
 def run_stages(panel: Panel, settings: Settings, season: Season, advance: Callable[[float], None]) -> Stages:
@@ -62,7 +95,7 @@ def run_stages(panel: Panel, settings: Settings, season: Season, advance: Callab
 
     def by_unit() -> dict[str, Any]:
         nonlocal fits
-        exact = delete_exactly(fits, lambda part: advance(36 * part))
+        exact = delete_exactly(fits, lambda part: advance(51 * part))
         grids = {"status": row_status(panel, fits, influence.bounds), **influence.grids, **exact}
         if settings.spatial:
             grids["spillover"] = spillover(panel, fits)
@@ -71,39 +104,22 @@ def run_stages(panel: Panel, settings: Settings, season: Season, advance: Callab
 
     def by_fold() -> CrossValidation:
         rules = {rule: influence.flags[summaries.RULES[rule]] for rule in ("classical", "generalised")}
-        return cross_validate(panel, shared, score, rules, settings.seed, lambda part: advance(50 * part))
+        return cross_validate(panel, shared, score, rules, settings.seed, lambda part: advance(40 * part))
 
     small = predictors.complete.sum() <= SMALL and batch_mapper.get() is in_threads
     steps: list[Any] = [by_unit, by_fold]
     grids, validation = (in_threads if small else map)(call, steps)
     grids |= influence.flags | {"flag_cv": score > validation.cutoffs[validation.best]}
-
-    units = unit_tables.unit_table(panel, fits, influence.bounds, grids)
-    tables = {
-        "units": units,
-        "stationarity": stationarity,
-        "coefficients": unit_tables.coefficient_table(panel, fits, grids, pooled),
-        "thresholds": summaries.threshold_table(validation, grids["score"]),
-        "rules": summaries.rule_table(validation, grids),
-        "seasons": summaries.season_table(panel, grids, season.months),
-        "regions": summaries.region_table(panel, grids, season.covers(panel.calendar)),
-        "quality": summaries.quality_table(panel, grids, settings.seed),
-    }
-    clustering = morans_i(panel, units["mean_score"].to_numpy(), settings.seed)
-    advance(5)
-    notes = tuple(_unit_notes(units, len(predictors.terms), pooled))
-    if pooled and settings.spatial:
-        notes += ("Spillover needs a model for each unit, so it is blank with a pooled model.",)
     return Stages(
-        terms=predictors.terms,
-        grids=grids,
-        tables=tables,
-        influence=influence.influence_function,
-        laws=influence.laws,
+        panel=panel,
+        settings=settings,
+        season=season,
+        stationarity=stationarity,
+        fits=fits,
         shared_predictors=shared,
-        morans_i=clustering,
-        folds=len(validation.curve),
-        notes=notes,
+        grids=grids,
+        influence=influence,
+        validation=validation,
     )
 
 
