@@ -12,12 +12,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from undue.engine.arrays import TINY, Floats, inner
+from undue.engine.likelihood.condense import condensed
 from undue.engine.likelihood.derivatives import Terms
 from undue.engine.likelihood.families.poisson import Poisson
 from undue.engine.likelihood.nuisance import Nuisance, NuisanceTerms, Summary
 
 HEAD = 8  # terms added one by one; Euler-Maclaurin is then good to 1e-11
 NEAR_LIMIT = 0.01  # the alpha below which differences that cancel are found by a power series
+MANY_COUNTS = 2000  # distinct ones in a batch; with fewer, condensing them costs more than it saves
 _STEPS = np.arange(1.0, HEAD)[:, None]
 _ORDERS = np.arange(12, -1, -1)
 _SERIES = (-1.0) ** _ORDERS * (_ORDERS + 1) * (_ORDERS + 2) / (_ORDERS + 3)
@@ -57,22 +59,34 @@ class NegativeBinomial(Poisson):
 
     def terms(self, y: Floats, t: Floats, *nuisance: Floats) -> Terms:
         mean, alpha = np.exp(t), nuisance[0]
-        shrinkage = 1 / (1 + alpha * mean)
-        weight, score = mean * shrinkage, (y - mean) * shrinkage
+        inflation = alpha * mean
+        inflation += 1
+        score = (y - mean) / inflation
 
         def in_nuisance() -> NuisanceTerms:
+            weight = mean / inflation
             value, slope, observed = _mean_part(mean, weight, y, alpha, True, self.series_below)
             return NuisanceTerms(value=value, score=[slope], observed=[observed], cross=[score * weight])
+
+        def nuisance_score() -> list[Floats]:
+            if alpha.min() < NEAR_LIMIT:
+                return _mean_part(mean, mean / inflation, y, alpha, second=False)
+            # The same in fewer steps: k (k log(1 + alpha mean) + score - y), with k = 1 / alpha.
+            k = 1 / alpha
+            slope = np.log(inflation) * k + score
+            slope -= y
+            slope *= k
+            return [slope]
 
         return Terms(
             mean=mean,
             score=score,
             value=lambda: y * t,
-            observed=lambda: weight * shrinkage * (1 + alpha * y),
-            expected=lambda: weight,
+            observed=lambda: mean / inflation * (1 + alpha * y) / inflation,
+            expected=lambda: mean / inflation,
             mean_slope=lambda: mean,
             in_nuisance=in_nuisance,
-            nuisance_score=lambda: _mean_part(mean, weight, y, alpha, second=False),
+            nuisance_score=nuisance_score,
         )
 
     def variance_slope(self, mean: Floats, *nuisance: Floats) -> Floats:
@@ -179,4 +193,7 @@ def _tally_block(y: Floats, weights: Floats | None) -> Tally:
     above = frequency[:, :1:-1].cumsum(axis=1)[:, :-HEAD:-1]
     present = frequency[:, HEAD + 1 :] > 0
     kept = HEAD + 1 + np.argsort(~present, axis=1, kind="stable")[:, : present.sum(axis=1).max()]
-    return _tally(above[..., None], values[batch, kept][..., None], frequency[batch, kept][..., None])
+    large, weight = values[batch, kept], frequency[batch, kept][:, None]
+    if large.size > MANY_COUNTS:
+        large, weight = condensed(large, weight, HEAD)
+    return _tally(above[..., None], large[..., None], weight.mT)
