@@ -8,12 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from undue.engine.arrays import pack, spans
-from undue.engine.likelihood.families import family_of
+from undue.engine.arrays import spans
 from undue.engine.run.batches import batch_mapper
-from undue.engine.run.blocks import RowBlock, block_rows, ticking
+from undue.engine.run.blocks import block_rows, ticking
 from undue.engine.run.threads import in_threads
-from undue.engine.solve.warm_refits import refit_in_turn
+from undue.engine.solve.warm_refits import refit_subsets
 from undue.surveillance.panel import Bools, Floats, Ints, Panel, lagged
 from undue.surveillance.stages.predictors import Predictors
 
@@ -131,17 +130,17 @@ class _PooledRows:
 
     def _coefficients(self, folds: range) -> Floats:
         """(folds, candidates, p): 0 for a term without an estimate, NaN for a fit without an intercept."""
-        _, rows, training = pack(self.fold != np.array(folds)[:, None])
-        weights = None if training.all() else training[:, None].astype(float)
-        whole = RowBlock(self.x[rows].mT, self.y[rows][:, None], weights, self.offset[rows][:, None])
-        above = np.empty(rows.shape, np.int8)  # how many of its fold's cut-offs each row lies above
-        for at, score in enumerate(self.score[rows]):
-            above[at] = np.searchsorted(_cutoffs(score[training[at]]), np.nan_to_num(score))
-        keep = [~flag[rows] for flag in self.flags]
-        # From the fewest rows removed to the most, so that each fit starts from one much like it.
-        keep += [above <= at for at in reversed(range(len(PERCENTILES) - 1))]
+        training = self.fold != np.array(folds)[:, None]
+        rows = training.any(axis=0)
+        training, score, rules = training[:, rows], self.score[rows], len(self.flags)
+        # From the fewest rows removed to the most, so that each subset is much like the one before.
+        kept = np.empty((len(folds), rules + len(PERCENTILES), len(score)), bool)
+        for own, among in zip(kept, training, strict=True):
+            cutoffs = _cutoffs(score[among])[::-1, None]
+            own[1 : 1 + rules] = [among & ~flag[rows] for flag in self.flags]
+            own[0], own[1 + rules :] = among, among & (np.nan_to_num(score) <= cutoffs[1:])
         full, by_rule, by_percentile = np.split(
-            refit_in_turn(whole, family_of("negbin"), keep), [1, 1 + len(self.flags)], axis=1
+            refit_subsets(self.x[rows], self.y[rows], self.offset[rows], kept), [1, 1 + rules], axis=1
         )
         coef = np.concatenate([by_rule, by_percentile[:, ::-1], full], axis=1)
         fitted = ~np.isnan(coef[..., :1]) & (training.sum(axis=1) > self.x.shape[1])[:, None, None]
