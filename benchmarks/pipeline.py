@@ -66,6 +66,17 @@ def seconds(facilities: int) -> float:
     return best(lambda: undue.screen(table, **COLUMNS).rows())
 
 
+def seconds_with_findings(facilities: int) -> float:
+    """With all that is made only when it is asked for: the findings and the stages' tables."""
+    table = simulate(facilities).table
+
+    def job() -> None:
+        result = undue.screen(table, **COLUMNS)
+        result.rows(), result.findings(), result.coefficients()
+
+    return best(job)
+
+
 def spatial_seconds(weeks: int) -> float:
     """The simulated months stand in for weeks."""
     table = simulate(47, weeks).table
@@ -101,6 +112,8 @@ def run() -> Iterator[Result]:
             peer = best(lambda table=table: statsmodels_script(table))
         job = f"`screen`, {facilities} facilities x 120 months"
         yield Result(job, seconds(facilities), "statsmodels script, one-step only", peer, target)
+        job = "The same, with the findings and the stages' tables"
+        yield Result(job, seconds_with_findings(facilities), "the same script", peer)
     job = "`screen` with `spatial=True`, 47 facilities x 1,040 weeks"
     yield Result(job, spatial_seconds(1_040), "8 x its time at 130 weeks", 8 * spatial_seconds(130), 1)
     thousand = seconds(1_000)

@@ -8,20 +8,18 @@ from typing import Any
 import numpy as np
 
 from undue.engine.run.dask import cluster
-from undue.engine.run.threads import in_threads
 from undue.errors import counted
 from undue.files.answers import read_answers
 from undue.progress import progress
 from undue.surveillance.assemble import build_panels
 from undue.surveillance.indicator import ScreenedIndicator
-from undue.surveillance.panel import Panel
 from undue.surveillance.quality.review import suspicion_columns
 from undue.surveillance.quality.round import Round
 from undue.surveillance.quality.rules import read_rules, rule_texts
 from undue.surveillance.quality.since import chosen_periods
-from undue.surveillance.quality.suspicion import FALSE_ALARM_RATE, Suspicion, score_reports
+from undue.surveillance.quality.suspicion import FALSE_ALARM_RATE
 from undue.surveillance.screening import Screening
-from undue.surveillance.season import find_season, parse_season
+from undue.surveillance.season import Season, find_season, parse_season
 from undue.surveillance.settings import Settings
 from undue.surveillance.stages.run import run_stages
 
@@ -117,35 +115,33 @@ def screen(
         **reading,
     )
     chosen_periods(panels, since)  # refuses a bad period before the long work
-    rules = read_rules(settings.rule, panels)
+    checks = Round(panels, read_rules(settings.rule, panels), false_alarms, answered, notes)
     with (
         cluster(scheduler, workers),
         progress(f"Screening {counted(len(panels[0].units), 'unit')}", 100 * len(panels)) as advance,
     ):
-        suspicions = list(in_threads(lambda panel: score_reports(panel, false_alarms), panels))
-        checks = Round(panels, suspicions, rules, false_alarms, answered, notes)
-        parts = tuple(
-            _screen_indicator(panel, suspicion, checks, settings, advance)
-            for panel, suspicion in zip(panels, suspicions, strict=True)
-        )
+        parts = tuple(_screen_indicator(checks, at, settings, advance) for at in range(len(panels)))
     return Screening(parts, checks, settings)
 
 
 def _screen_indicator(
-    panel: Panel,
-    suspicion: Suspicion,
-    checks: Round,
-    settings: Settings,
-    advance: Callable[[float], None],
+    checks: Round, at: int, settings: Settings, advance: Callable[[float], None]
 ) -> ScreenedIndicator:
-    trusted = np.where(suspicion.flagged, suspicion.expected, panel.cases)
-    season = find_season(panel, trusted, settings.wet_months)
+    panel = checks.panels[at]
+
+    def season_of_trusted() -> Season:
+        suspicion = checks.suspicions[at]
+        trusted = np.where(suspicion.flagged, suspicion.expected, panel.cases)
+        return find_season(panel, trusted, settings.wet_months)
+
     if settings.influence:
-        stages = run_stages(panel, settings, season, advance)
-        grids = dict(stages.grids)
+        stages = run_stages(panel, settings, season_of_trusted, advance)
+        season, grids = stages.season, dict(stages.grids)
     else:
-        stages, grids = None, {"status": STATUS_WITHOUT_MODELS[panel.reported.astype(np.intp)]}
+        stages, season = None, season_of_trusted()
+        grids = {"status": STATUS_WITHOUT_MODELS[panel.reported.astype(np.intp)]}
         advance(100)
+    suspicion = checks.suspicions[at]
     grids |= suspicion_columns(panel, suspicion, season)
     return ScreenedIndicator(
         panel=panel, season=season, grids=grids, suspicion=suspicion, round=checks, stages=stages

@@ -8,11 +8,12 @@ from functools import cached_property
 
 import pandas as pd
 
+from undue.engine.run.threads import in_threads
 from undue.surveillance.panel import Panel
 from undue.surveillance.quality.findings import Findings, find_incidents
 from undue.surveillance.quality.memory import Memory, recall
 from undue.surveillance.quality.rules import Rule
-from undue.surveillance.quality.suspicion import Suspicion
+from undue.surveillance.quality.suspicion import Suspicion, score_reports
 from undue.surveillance.quality.totals import changes_to
 
 
@@ -21,11 +22,14 @@ class Round:
     """Each step is taken when it is first needed. All that it reads has been checked and copied by then."""
 
     panels: Sequence[Panel]
-    suspicions: Sequence[Suspicion]
     rules: Sequence[Rule]
     false_alarms: float
     answers: pd.DataFrame  # the lines of `read_answers`
     notes: Sequence[str]  # on reading those
+
+    @cached_property
+    def suspicions(self) -> list[Suspicion]:
+        return list(in_threads(lambda panel: score_reports(panel, self.false_alarms), self.panels))
 
     @cached_property
     def incidents(self) -> Findings:

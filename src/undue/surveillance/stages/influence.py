@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from undue.engine.estimators.interface import STATUS_WORDS
 from undue.surveillance.panel import Bools, Floats, Labels, Panel, lagged, log_incidence
@@ -19,13 +21,12 @@ MEASURES, FORMS = ("generalised", "classical", "dffits"), ("exact", "closed")
 @dataclass(frozen=True, eq=False)
 class Influence:
     grids: dict[str, Floats]  # the measures, each (U, T)
-    flags: dict[str, Bools]
     influence_function: Floats  # (U, T, p)
     laws: dict[tuple[str, str], ScoreLaw]  # by measure and form, over the flattened grid
     bounds: Bounds  # by unit
 
 
-def measure_influence(panel: Panel, fits: UnitFits, pooled: bool, level: float) -> Influence:
+def measure_influence(panel: Panel, fits: UnitFits, pooled: bool) -> Influence:
     """The paper's measures, none of which takes a refit."""
     n, rank, k = (fits.by_unit(name)[:, None] for name in ("n", "rank", "k"))
     rank = np.where(rank > 0, rank, np.nan)
@@ -56,11 +57,6 @@ def measure_influence(panel: Panel, fits: UnitFits, pooled: bool, level: float) 
         ("dffits", "exact"): ExactLaw(mean, size, (rank * scale).ravel(), mean),
         ("dffits", "closed"): ClosedLaw((rank * closed).ravel()),
     }
-    critical = {
-        form: critical_values(laws["generalised", form], level).reshape(panel.shape) for form in FORMS
-    }
-
-    score = np.where(bounds.violated[:, None], np.nan, n * distance)
     grids = {
         "fitted": fitted,
         "pearson_resid": resid,
@@ -68,16 +64,24 @@ def measure_influence(panel: Panel, fits: UnitFits, pooled: bool, level: float) 
         "cooks_d_classical": classical,
         "cooks_d_onestep": distance,
         "dffits": np.sign(resid) * np.sqrt(rank * distance),
-        "score": score,
-        "critical_value": critical["exact"],
-        "critical_value_closed": critical["closed"],
+        "score": np.where(bounds.violated[:, None], np.nan, n * distance),
     }
-    flags = {
-        "flag_classical": classical > 4 / np.maximum(by_model(fits.used, pooled).sum(axis=1), 1)[:, None],
-        "flag_generalised": np.floor(score) > critical["exact"],
-        "flag_closed": np.floor(score) > critical["closed"],
+    return Influence(grids, influence_function, laws, bounds)
+
+
+def flag_rows(influence: Influence, used: Bools, pooled: bool, level: float) -> dict[str, NDArray[Any]]:
+    """The critical values, and the flags of the fixed rules."""
+    exact, closed = (
+        critical_values(influence.laws["generalised", form], level).reshape(used.shape) for form in FORMS
+    )
+    score, n = np.floor(influence.grids["score"]), by_model(used, pooled).sum(axis=1, keepdims=True)
+    return {
+        "critical_value": exact,
+        "critical_value_closed": closed,
+        "flag_classical": influence.grids["cooks_d_classical"] > 4 / np.maximum(n, 1),
+        "flag_generalised": score > exact,
+        "flag_closed": score > closed,
     }
-    return Influence(grids, flags, influence_function, laws, bounds)
 
 
 def _classical(

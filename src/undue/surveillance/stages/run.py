@@ -16,11 +16,17 @@ from undue.engine.run.batches import batch_mapper
 from undue.engine.run.threads import in_threads
 from undue.errors import counted, listing
 from undue.notes import detail, warning
-from undue.surveillance.panel import Bools, Panel
+from undue.surveillance.panel import Bools, Floats, Labels, Panel
 from undue.surveillance.season import Season
 from undue.surveillance.settings import Settings
 from undue.surveillance.stages import summaries, unit_tables
-from undue.surveillance.stages.influence import Influence, delete_exactly, measure_influence, row_status
+from undue.surveillance.stages.influence import (
+    Influence,
+    delete_exactly,
+    flag_rows,
+    measure_influence,
+    row_status,
+)
 from undue.surveillance.stages.models import UnitFits, fewest_rows, fit_units
 from undue.surveillance.stages.predictors import Predictors, build_predictors
 from undue.surveillance.stages.spatial import morans_i, neighbour_incidence, spillover
@@ -79,8 +85,13 @@ class Stages:
         return notes
 
 
-def run_stages(panel: Panel, settings: Settings, season: Season, advance: Callable[[float], None]) -> Stages:
-    """`advance` receives each step's rough share of the time, out of 100."""
+def run_stages(
+    panel: Panel, settings: Settings, find_season: Callable[[], Season], advance: Callable[[float], None]
+) -> Stages:
+    """`advance` receives each step's rough share of the time, out of 100.
+
+    Only the summaries need the season, so `find_season` runs beside the stages.
+    """
     pooled = settings.pooled
     stationarity, differenced = _choose_differencing(panel, settings)
     extra = {NEIGHBOURS_LAG: neighbour_incidence(panel)} if settings.spatial else {}
@@ -89,27 +100,32 @@ def run_stages(panel: Panel, settings: Settings, season: Season, advance: Callab
     advance(2)
     fits = fit_units(panel, predictors, pooled)
     advance(3)
-    influence = measure_influence(panel, fits, pooled, settings.level)
+    influence = measure_influence(panel, fits, pooled)
     score = influence.grids["score"]
     advance(4)
 
-    def by_unit() -> dict[str, Any]:
+    def by_unit() -> tuple[Labels, dict[str, Floats]]:
         nonlocal fits
         exact = delete_exactly(fits, lambda part: advance(51 * part))
-        grids = {"status": row_status(panel, fits, influence.bounds), **influence.grids, **exact}
+        status = row_status(panel, fits, influence.bounds)
         if settings.spatial:
-            grids["spillover"] = spillover(panel, fits)
+            exact["spillover"] = spillover(panel, fits)
         fits = replace(fits, engine=None)  # its rows take a third of the memory, and the folds need the room
-        return grids
+        return status, exact
 
-    def by_fold() -> CrossValidation:
-        rules = {rule: influence.flags[summaries.RULES[rule]] for rule in ("classical", "generalised")}
-        return cross_validate(panel, shared, score, rules, settings.seed, lambda part: advance(40 * part))
+    def by_fold() -> tuple[dict[str, Any], CrossValidation]:
+        flags = flag_rows(influence, fits.used, pooled, settings.level)
+        rules = {rule: flags[summaries.RULES[rule]] for rule in ("classical", "generalised")}
+        validation = cross_validate(
+            panel, shared, score, rules, settings.seed, lambda part: advance(40 * part)
+        )
+        return flags | {"flag_cv": score > validation.cutoffs[validation.best]}, validation
 
     small = predictors.complete.sum() <= SMALL and batch_mapper.get() is in_threads
-    steps: list[Any] = [by_unit, by_fold]
-    grids, validation = (in_threads if small else map)(call, steps)
-    grids |= influence.flags | {"flag_cv": score > validation.cutoffs[validation.best]}
+    steps: list[Any] = [by_unit, by_fold, find_season]
+    (status, exact), (flags, validation), season = (in_threads if small else map)(call, steps)
+    critical = {name: flags.pop(name) for name in ("critical_value", "critical_value_closed")}
+    grids = {"status": status, **influence.grids, **critical, **exact, **flags}
     return Stages(
         panel=panel,
         settings=settings,
