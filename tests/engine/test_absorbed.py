@@ -172,6 +172,17 @@ def test_a_heavy_tailed_link_reaches_the_peak_of_the_fit_with_dummies(seed):
     assert ("several peaks" in repr(d.notes)) == ("several peaks" in repr(dense.notes))
 
 
+@pytest.mark.parametrize(("family", "usual"), [("binomial", 1), ("poisson", 0)])
+def test_a_row_that_separates_the_only_level_in_which_a_regressor_varies_has_no_refit(family, usual):
+    rng, n = np.random.default_rng(0), 1500  # enough for deletion by levels
+    data = pd.DataFrame({"x": rng.normal(size=n), "z": 0.0, "f": np.arange(n) // 10})
+    data["y"] = rng.integers(2, size=n)
+    data.loc[:9, "y"], data.loc[:9, "z"] = usual, np.arange(10) - 4.2
+    data.loc[4, "y"] = 1 - usual
+    d = undue.diagnose("y ~ x + z | f", data, family=family)
+    assert d.status[4] == "no_refit" and d.status[3] == "ok"
+
+
 def test_rows_far_out_in_opposite_tails_hold_each_other_and_are_not_separated():
     rng = np.random.default_rng(0)
     data = pd.DataFrame({"x": rng.normal(size=200), "f": np.arange(200) // 20})

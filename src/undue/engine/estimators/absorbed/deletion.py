@@ -92,9 +92,10 @@ class Deleter:
         order = np.argsort(levels.level[some_row], kind="stable")
         numbers[order] = np.arange(count)
         equations = SetEquations(levels, numbers[sets])
-        theta, moves.settled[order] = solve_deletions(
+        theta, settled = solve_deletions(
             _Scaled(equations, self.dispersion), np.zeros(len(information)), information, count
         )
+        moves.settled[order] = settled & equations.well_posed(len(information))
         shift, moves.nuisance[order] = levels.split(theta)
         moves.change[order] = -shift[:, : len(self.within.z)]
         if single:

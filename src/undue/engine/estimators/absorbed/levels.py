@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from undue.engine.arrays import TINY, Bools, Floats, Ints, spans
+from undue.engine.arrays import TINY, Bools, Floats, Ints, spans, times
 from undue.engine.estimators.absorbed.solve import Solution
 from undue.engine.likelihood.families import Family
 from undue.engine.likelihood.nuisance import each
@@ -18,6 +18,7 @@ from undue.engine.run.threads import in_threads
 
 BLOCK = 32_768  # rows at a time
 MOST_STEPS = 60
+MOST_SHARE = 0.5  # of the information on the global parameters, in levels that a deletion may separate
 SETTLED = 1e-7  # a step this short is taken to first order
 
 
@@ -88,6 +89,7 @@ class Levels:
         self.slopes = solution.likelihood.slopes
         self.totals = np.bincount(self.level, self.slopes.observed)
         z = np.vstack([within.z, within.effects.whitened(np.arange(len(rows))).T])
+        self.leverage = np.bincount(self.level, times(np.einsum("ji,ji->i", z, z), within.weights))
         # So centred, a shift moves no level's effect to first order.
         self.z = z - (level_totals(self.level, z * self.slopes.observed) / self.totals)[:, self.level]
         self.groups: list[_Alike] = []
@@ -141,8 +143,8 @@ class SetEquations:
     def __init__(self, levels: Levels, sets: Ints) -> None:
         self.levels, count = levels, len(levels.totals)
         pairs = np.sort((sets * count + levels.level)[sets >= 0])
-        owner, self.piece_level = np.divmod(pairs[np.diff(pairs, prepend=-1) > 0], count)
-        self.starts = np.searchsorted(owner, np.arange(owner[-1] + 2))
+        self.owner, self.piece_level = np.divmod(pairs[np.diff(pairs, prepend=-1) > 0], count)
+        self.starts = np.searchsorted(self.owner, np.arange(self.owner[-1] + 2))
         self.sets = [sets[group.rows] for group in levels.groups]
 
     def total(self, theta: Floats) -> Floats:
@@ -155,7 +157,15 @@ class SetEquations:
         """Each piece's set and level, and the change in that level's effect: infinite if it is separated."""
         every = np.arange(len(theta))
         found = in_threads(lambda at: self._pieces(every[at], theta[at])[1], list(spans(len(theta), BLOCK)))
-        return np.repeat(every, np.diff(self.starts)), self.piece_level, np.concatenate(list(found))
+        return self.owner, self.piece_level, np.concatenate(list(found))
+
+    def well_posed(self, q: int) -> Bools:
+        """False for a set that separates a level, and may so leave one of the q parameters undetermined."""
+        large = np.bincount(self.owner, self.levels.leverage[self.piece_level]) > MOST_SHARE
+        if not (self.levels.family.can_separate and large.any()):
+            return np.ones(len(large), bool)
+        effects = self._pieces(np.flatnonzero(large), np.zeros((np.count_nonzero(large), q)))[1]
+        return np.bincount(self.owner[large[self.owner]], np.isinf(effects), len(large)) == 0
 
     def _pieces(self, deletions: Ints, theta: Floats) -> tuple[Floats, Floats]:
         counts = self.starts[deletions + 1] - self.starts[deletions]

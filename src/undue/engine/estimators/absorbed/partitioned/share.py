@@ -130,6 +130,7 @@ class _ByExpansion(Deleter):
         for span in spans(len(rows), min(BLOCK, 400_000 // len(polynomial.parts[-1]))):
             some = np.arange(len(rows))[span]
             shift[span], settled[span] = find_roots(remaining, some, remaining(some, shift[span]))
+        settled &= equations.well_posed(len(root))
         if self.free:
             settled &= inside(solution.rows.family, self.levels.split(shift @ root.T)[1])
         elif solution.free:
