@@ -82,10 +82,17 @@ def tally(codes: Ints, weights: NDArray[Any] | None = None, count: int = 0) -> N
     return np.bincount(codes + 1, weights, count + 1)[1:]
 
 
+def order_by_code(codes: Ints) -> Ints:
+    """A stable argsort of codes from -1, in a fraction of the time."""
+    if codes.max(initial=0) < 2**15:  # short integers are sorted by radix
+        return np.argsort(codes.astype(np.int16), kind="stable")
+    return np.sort((codes.astype(np.int64) << 32) + np.arange(len(codes))) & (2**32 - 1)
+
+
 def rows_by_code(codes: Ints, count: int = 0) -> list[Ints]:
     """The positions that hold each of at least `count` codes from 0. Code -1 is left out."""
     ends = np.bincount(codes + 1, minlength=count + 1).cumsum()
-    return np.split(np.argsort(codes, kind="stable"), ends)[1:-1]
+    return np.split(order_by_code(codes), ends)[1:-1]
 
 
 def place_in_run(ordered: Ints) -> Ints:

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from undue.engine.arrays import TINY, Bools, Floats, Ints, lazy, spans, tally, times
+from undue.engine.arrays import TINY, Bools, Floats, Ints, lazy, order_by_code, spans, tally, times
 from undue.engine.run.threads import in_threads
 
 MOST_OTHER_LEVELS = 20_000  # S is dense: 3.2 GB at this size
@@ -180,7 +180,7 @@ class Elimination:
     def _table_times(self, matrix: Floats) -> Floats:
         """For each row, its main level's line of T @ matrix, summed over the row's own columns."""
         factors, found = self.factors, np.zeros(len(self.factors))
-        order = np.argsort(factors.level.astype(np.min_scalar_type(factors.levels)), kind="stable")
+        order = order_by_code(factors.level)
         starts = np.append(0, np.cumsum(np.bincount(factors.level)))
 
         def job(span: slice) -> None:

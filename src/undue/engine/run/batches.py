@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from undue.engine.arrays import Floats, Ints, lazy, spans, times
+from undue.engine.arrays import Floats, Ints, lazy, order_by_code, spans, times
 from undue.engine.run.blocks import InMemory, RowBlock, Store, block_rows, cut, ticking
 from undue.engine.run.threads import in_threads
 from undue.progress import progress
@@ -48,9 +48,7 @@ def by_size(codes: Ints, most_rows: int) -> Iterator[tuple[Ints, Ints]]:
 
     Rows with a negative code are left out.
     """
-    sizes = np.bincount(codes + 1)
-    # Short integers are sorted by radix, in a fraction of the time.
-    order = np.argsort(codes.astype(np.int16) if len(sizes) < 2**15 else codes, kind="stable")
+    sizes, order = np.bincount(codes + 1), order_by_code(codes)
     starts, sizes = sizes.cumsum()[:-1], sizes[1:]
     ranked = np.argsort(sizes, kind="stable")
     ranked = ranked[sizes[ranked] > 0]

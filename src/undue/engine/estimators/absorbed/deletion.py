@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from undue.engine.arrays import Bools, Floats, Ints, lazy, spans, tally, times
+from undue.engine.arrays import Bools, Floats, Ints, lazy, order_by_code, spans, tally, times
 from undue.engine.deletion.units import solve_deletions
 from undue.engine.estimators.absorbed.conjugate import reweighted
 from undue.engine.estimators.absorbed.levels import Levels, SetEquations
@@ -89,7 +89,7 @@ class Deleter:
         # Deletions from one level are taken together, while its rows are in the cache.
         some_row, numbers = np.empty(count, np.intp), np.full(count + 1, -1)
         some_row[sets[rows]] = rows
-        order = np.argsort(levels.level[some_row], kind="stable")
+        order = order_by_code(levels.level[some_row])
         numbers[order] = np.arange(count)
         equations = SetEquations(levels, numbers[sets])
         theta, settled = solve_deletions(
@@ -99,7 +99,7 @@ class Deleter:
         shift, moves.nuisance[order] = levels.split(theta)
         moves.change[order] = -shift[:, : len(self.within.z)]
         if single:
-            moves.own[order] = -equations.effects(theta)[2] - np.vecdot(shift, levels.z[:, some_row[order]].T)
+            moves.own[order] = equations.own_changes(theta, some_row[order])
 
     def _by_gradients(self, sets: Ints, chosen: Ints, moves: Moves) -> None:
         solution, within, rows = self.solution, self.within, self.solution.rows

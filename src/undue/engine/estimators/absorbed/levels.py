@@ -88,16 +88,16 @@ class Levels:
         self.solution, self.family, self.free, self.level = solution, rows.family, free, factors.level
         self.slopes = solution.likelihood.slopes
         self.totals = np.bincount(self.level, self.slopes.observed)
-        z = np.vstack([within.z, within.effects.whitened(np.arange(len(rows))).T])
+        self.z = z = np.vstack([within.z, within.effects.whitened(np.arange(len(rows))).T])
         self.leverage = np.bincount(self.level, times(np.einsum("ji,ji->i", z, z), within.weights))
-        # So centred, a shift moves no level's effect to first order.
-        self.z = z - (level_totals(self.level, z * self.slopes.observed) / self.totals)[:, self.level]
+        for line in z:  # so centred, a shift moves no level's effect to first order
+            line -= (np.bincount(self.level, line * self.slopes.observed) / self.totals)[self.level]
         self.groups: list[_Alike] = []
         self.group, self.place = np.zeros((2, factors.levels), np.intp)
         for levels, table in by_size(self.level, len(rows)):
             self.group[levels], self.place[levels] = len(self.groups), np.arange(len(levels))
             at = np.where(table >= 0, table, table[:, :1])
-            lines, weights = self.z[:, at].swapaxes(0, 1).copy(), rows.prior()[at] * (table >= 0)
+            lines, weights = z.take(at, axis=1).swapaxes(0, 1).copy(), rows.prior()[at] * (table >= 0)
             self.groups.append(_Alike(levels, at, lines, rows.y[at], solution.eta[at], weights))
 
     def information(self) -> Floats:
@@ -158,6 +158,11 @@ class SetEquations:
         every = np.arange(len(theta))
         found = in_threads(lambda at: self._pieces(every[at], theta[at])[1], list(spans(len(theta), BLOCK)))
         return self.owner, self.piece_level, np.concatenate(list(found))
+
+    def own_changes(self, theta: Floats, rows: Ints) -> Floats:
+        """Where the sets are these single rows: each one's linear predictor, less that without it."""
+        z = self.levels.z.take(rows, axis=1)
+        return -self.effects(theta)[2] - np.einsum("iq,qi->i", theta[:, : len(z)], z)
 
     def well_posed(self, q: int) -> Bools:
         """False for a set that separates a level, and may so leave one of the q parameters undetermined."""

@@ -145,5 +145,5 @@ class _ByExpansion(Deleter):
         equations, shift = self.shifts(rows := np.flatnonzero(sets >= 0))
         theta = np.nan_to_num(shift) @ self.whole.expansion.root.T
         along, nuisance = self.levels.split(theta)
-        own = -equations.effects(theta)[2] - np.vecdot(along, self.levels.z[:, rows].T)
+        own = equations.own_changes(theta, rows)
         return Moves(-along[:, : len(self.within.z)], nuisance, own, ~np.isnan(shift[:, 0]))
