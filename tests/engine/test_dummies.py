@@ -84,6 +84,21 @@ def test_a_separated_baseline_leaves_no_dummy_finite(monkeypatch):
     pd.testing.assert_frame_equal(quick.rows(), dense.rows(), rtol=1e-5, atol=1e-6)
 
 
+@pytest.mark.parametrize(("family", "baseline"), [("gaussian", 0), ("poisson", 0), ("poisson", 3)])
+def test_overturn_and_masking_refit_without_the_dummies(family, baseline, monkeypatch):
+    monkeypatch.setattr("undue.analysis.overturn_refits.WIDEST_BEAM", 1)  # as for any large model
+    data = simulated(family)
+    data.loc[[10, 11, 12], "y"] = 90
+    quick, dense = both_routes(f"y ~ x + C(g, ref={baseline})", data, monkeypatch, family=family)
+    for errors in "classical", "HC1":
+        found, expected = (undue.overturn(d, "x", "opposite", errors=errors) for d in (quick, dense))
+        pd.testing.assert_frame_equal(found.path, expected.path, rtol=1e-6)
+    found, expected = undue.masking(quick).table, undue.masking(dense).table
+    assert {10, 11, 12} <= set(found.index)
+    pd.testing.assert_frame_equal(found, expected, rtol=1e-4)
+    assert "_dense" not in vars(quick.fit)
+
+
 def test_dummies_of_a_large_model_match_refits():
     rng = np.random.default_rng(1)
     data = pd.DataFrame({"x": rng.standard_t(5, 3000), "g": rng.integers(60, size=3000)})

@@ -21,11 +21,13 @@ from undue.engine.estimators.capabilities import Nested
 from undue.engine.estimators.glm.measures import ModelTerms
 from undue.engine.estimators.glm.model import GLM
 from undue.engine.estimators.glm.rows import Rows
+from undue.engine.estimators.glm.solved import Solvable, Solved
 from undue.engine.estimators.glm.top import fit_rows
 from undue.engine.estimators.interface import Deletion, Estimates, Pulls, Status, largest_in
 from undue.engine.linalg.factors import BLOCK_CELLS, holders, occupied
 from undue.engine.run.batches import Batch
 from undue.engine.solve.peaks import searched
+from undue.engine.solve.solution import Start as DenseStart
 
 MOST_TABLED = 25_000_000  # rows times dummies; past that, the row table leaves out the dummies' DFBETAS
 
@@ -60,7 +62,7 @@ class WithDummies(GLM):
         super().__init__([], rows.x.shape, 1, rows.family, rows.fixed, core.exact)
         del self.batches, self.model_terms
         self.rows, self.coding, self.others, self.core, self._small = rows, coding, others, core, False
-        self._fitted = core.solution.positions
+        self._fitted = core.positions
         self._present = np.flatnonzero(np.bincount(coding.codes[self._fitted]))  # the core's levels
         self._level, self._totals = core.within.effects.factors.level, core.within.effects.totals
         self._columns = coding.columns[self._present]
@@ -73,6 +75,15 @@ class WithDummies(GLM):
     @classmethod
     def of(cls, *given: Any, **named: Any) -> Any:
         return GLM.of(*given, **named)
+
+    def on_rows(self, part: Rows, start: DenseStart | None) -> Solvable:
+        if part.codes is not None:
+            return super().on_rows(part, start)
+        level_of_column = np.zeros(self.shape[1])
+        level_of_column[self.coding.columns] = np.arange(len(self.coding.columns))
+        coding = self.coding._replace(codes=(part.x @ level_of_column).astype(np.intp))
+        near = None if start is None else Start(part.eta(start.coef[0]), start.nuisance[0])
+        return fit_dummies(part, coding, "one-step", near)
 
     @lazy
     def _dense(self) -> GLM:
@@ -106,11 +117,11 @@ class WithDummies(GLM):
     @lazy
     def _means(self) -> Floats:
         """Each level's mean of the other columns, whitened: (r, levels)."""
-        return self.core.within.root.T @ self._level_means(self.core.solution.rows.x.T)
+        return self.core.root.T @ self._level_means(self.core.solution.rows.x.T)
 
     def _dfbeta(self, change: Floats, shifts: Floats) -> Floats:
         """From c and u, as `LevelShifts` has them."""
-        return self._placed(change @ self.core.within.root.T, shifts - change @ self._means)
+        return self._placed(change @ self.core.root.T, shifts - change @ self._means)
 
     @lazy
     def _through_slopes(self) -> Floats:
@@ -131,19 +142,35 @@ class WithDummies(GLM):
         inverse[np.ix_(columns, columns)] += np.outer(first, first / self._totals[0])
         return inverse[None]
 
-    def covariance_root(self) -> tuple[Ints, Floats, Floats]:
-        solution, root = self.core.solution, self.core.within.root
-        effects = self._level_means((solution.eta - solution.rows.eta(solution.coef))[None])
+    def _effects(self) -> Floats:
+        """(1, levels)."""
+        solution = self.core.solution
+        return self._level_means((solution.eta - solution.rows.eta(solution.coef))[None])
+
+    @lazy
+    def solved(self) -> Solved:
+        solution, root, p = self.core.solution, self.core.root, self.shape[1]
         # The first line holds the estimates, and each further one a column of the root.
         of_slopes = np.vstack([solution.coef, root.T, np.zeros((len(self._totals), len(root)))])
-        of_levels = np.vstack([effects, -self._means, np.diag(self._totals**-0.5)])
-        columns = self._columns.copy()
+        of_levels = np.vstack([self._effects(), -self._means, np.diag(self._totals**-0.5)])
+        columns, norms, null = self._columns.copy(), np.zeros(p), np.eye(p)
+        norms[self.others], norms[columns] = self.core.within.lengths, np.sqrt(self._totals)
         if self.coding.has_baseline:  # if that is separated, the next level stands in
+            intercept = self.coding.columns[0]
+            null[columns, columns[0]], null[intercept, columns[0]] = 1, -1
             of_levels[:, 1:] -= of_levels[:, :1]
-            columns[0] = self.coding.columns[0]
-        order = np.argsort(columns := np.append(self.others, columns))
-        lines = np.hstack([of_slopes, of_levels])[:, order]
-        return columns[order], lines[0], lines[1:].T
+            columns[0], norms[intercept] = intercept, np.sqrt(self._totals.sum())
+        kept, aliased = np.append(self.others, columns), np.ones(p, bool)
+        lines, coef, whole_root = np.hstack([of_slopes, of_levels]), np.zeros(p), np.zeros((p, p))
+        coef[kept], whole_root[np.ix_(kept, kept)], aliased[kept] = lines[0], lines[1:].T, False
+        return Solved(
+            coef=coef[None],
+            nuisance=solution.nuisance[None],
+            root=whole_root[None],
+            aliased=aliased[None],
+            null=(null * aliased)[None],
+            norms=norms[None],
+        )
 
     @lazy
     def status(self) -> Ints:
@@ -151,9 +178,7 @@ class WithDummies(GLM):
 
     @lazy
     def estimates(self) -> Estimates:
-        solution, p = self.core.solution, self.shape[1]
-        effects = self._level_means((solution.eta - solution.rows.eta(solution.coef))[None])
-        coef = self._placed(solution.coef[None], effects)
+        coef, p = self._placed(self.core.solution.coef[None], self._effects()), self.shape[1]
         filled = np.zeros((1, p), bool)
         live_levels = self.coding.codes[self.rows.prior() > 0]
         filled[0, self.others] = filled[0, self.coding.columns[live_levels]] = True

@@ -121,7 +121,7 @@ class _Search:
         sample, family = self.sample, self.sample.family
         if not clean.any():
             return None
-        refit = self.model.of(sample.take(np.flatnonzero(clean)), False, near)
+        refit = self.model.on_rows(sample.take(np.flatnonzero(clean)), near)
         estimates, fit = refit.estimates, refit.solved
         if not estimates.fitted[0] or estimates.n[0] <= estimates.rank[0]:
             return None

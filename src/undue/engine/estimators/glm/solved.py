@@ -25,7 +25,7 @@ class Solved:
 
     coef: Floats  # (G, p)
     nuisance: Floats  # (G, m), on the working scale: 1 / k for the negative binomial
-    root: Floats  # (G, p, p), upper triangular: the inverse of X'WX is root root'
+    root: Floats  # (G, p, p): the inverse of X'WX is root root'
     aliased: Bools  # (G, p)
     null: Floats  # (G, p, p): in each aliased column, a combination of columns that is 0 in every row
     norms: Floats  # (G, p): the columns' weighted lengths
@@ -41,6 +41,10 @@ class Solvable(LinearPredictor):
     @classmethod
     @abstractmethod
     def of(cls, rows: Rows, exact: bool = True, start: Start | None = None) -> Self: ...
+
+    def on_rows(self, part: Rows, start: Start | None) -> "Solvable":
+        """The same columns fitted to some of the rows, with one-step measures."""
+        return self.of(part, False, start)
 
     @lazy
     def solved(self) -> Solved:

@@ -21,7 +21,7 @@ class BatchedSubsets(Subsets):
         self.full, self.rows, self.column, self.kept = full, rows, column, kept
         count, size = kept.shape
         part = rows if size == len(rows) else rows.take(kept.ravel())
-        fit = full.of(replace(part, codes=np.arange(count).repeat(size) if count > 1 else None), False, start)
+        fit = full.on_rows(replace(part, codes=np.arange(count).repeat(size) if count > 1 else None), start)
         self.x, self.solved, self.estimates = part.x.reshape(count, size, -1), fit.solved, fit.estimates
         self.fit, self.undetermined = fit, fit.undetermined(full)[:, column]
         measures = fit.compute(["hat", "working_weight", "pearson_resid"]).values()
