@@ -8,6 +8,7 @@ import pytest
 
 import undue
 from undue.cli import main
+from undue.examples import example_file
 from undue.terminal import number, printable
 
 
@@ -18,6 +19,27 @@ def test_help_and_import_load_no_numerical_library():
     )
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
     assert "--family" in done.stdout
+    assert done.stdout.splitlines()[-1] == "loaded:"
+
+
+def test_a_plain_fit_loads_only_the_libraries_that_it_uses():
+    unused = {
+        "dask",
+        "jinja2",
+        "matplotlib",
+        "python_calamine",
+        "rich",
+        "scipy.linalg",
+        "scipy.stats",
+        "xxhash",
+    }
+    code = (
+        "import sys; from undue.cli import main; main(sys.argv[1:]);"
+        f"print('loaded:', *sorted({unused} & set(sys.modules)))"
+    )
+    command = [sys.executable, "-c", code, "fit", example_file("hills"), "time ~ dist"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "Least squares" in done.stdout
     assert done.stdout.splitlines()[-1] == "loaded:"
 
 
