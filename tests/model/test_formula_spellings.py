@@ -180,3 +180,23 @@ def test_refusals_give_the_reason(formula, message):
 def test_breaks_from_the_data_cannot_differ_between_groups():
     with pytest.raises(InputError, match="Give them as numbers"):
         design("y ~ cut(age, 2)", by="flag")
+
+
+def _numbered_panel():
+    rng = np.random.default_rng(0)
+    return pd.DataFrame({"a": np.arange(60) % 5, "b": np.arange(60) % 6, "x": rng.normal(size=60)}).assign(
+        y=rng.normal(size=60)
+    )
+
+
+@pytest.mark.parametrize("effects", ["a + b - 1", "0 + a + b", "-1 + a + b", "(a + b)", "a + (b) + 1"])
+def test_a_constant_among_absorbed_effects_changes_nothing(effects):
+    found = undue.diagnose(f"y ~ x | {effects}", _numbered_panel()).coefficients().estimate
+    dummies = undue.diagnose("y ~ x + C(a) + C(b)", _numbered_panel()).coefficients().estimate
+    np.testing.assert_allclose(found[0], dummies[1])
+
+
+@pytest.mark.parametrize("effects", ["a * b", "a / b", "a - b", "a^2", "a + b:(a + b)", "-a", "a %in% b"])
+def test_operators_among_absorbed_effects_are_never_arithmetic(effects):
+    with pytest.raises(undue.InputError, match="cannot be absorbed"):
+        undue.diagnose(f"y ~ x | {effects}", _numbered_panel())

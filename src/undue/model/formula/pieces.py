@@ -42,7 +42,7 @@ def pieces_of(text: str) -> Pieces:
     if instruments:
         pieces.endogenous = further.pop()
     if further and further[0].written != "0":
-        pieces.absorbed = [_operands(effect, "^", ":") for effect in _operands(further[0], "+")]
+        pieces.absorbed = _effects(further[0])
     if _is_call(left, "Surv"):
         pieces.response, pieces.times = _survival(left)
     pieces.predictors = _ordinary_terms(predictors, pieces)
@@ -75,6 +75,25 @@ def _operands(node: Node, *signs: str) -> list[Node]:
         else:
             found.append(node)
     return found
+
+
+def _effects(side: Node) -> list[list[Node]]:
+    """The variables of each absorbed effect. The effects hold the constant, so - 1 and + 0 change nothing."""
+    if side.is_parenthesised:
+        return _effects(side.operands[0])
+    if side.is_infix("+"):
+        return [effect for node in _operands(side, "+") for effect in _effects(node)]
+    if side.is_infix("-") and side.operands[1].written == "1":
+        return _effects(side.operands[0])
+    if side.written in ("0", "1", "-1"):
+        return []
+    variables = _operands(side, "^", ":")
+    if any(node.kind in ("operator", "number") or node.is_parenthesised for node in variables):
+        raise InputError(
+            f"{side.written} cannot be absorbed. After |, write a + b for two factors, a^b for their "
+            "combinations, or I(a * b) for the values of some arithmetic."
+        )
+    return [variables]
 
 
 def _is_call(node: Node, name: str) -> bool:
