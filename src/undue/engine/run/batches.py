@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -71,19 +72,24 @@ def batches_of(
         whole = RowBlock(x.T[None], y[None, None], *vectors)  # type: ignore[arg-type]
         return [Batch(InMemory(cut(whole), len(y)), np.zeros(1, np.intp), None)]
 
-    def gather(table: tuple[Ints, Ints]) -> Batch:
-        models, positions = table
-        real = positions >= 0
+    def block_of(positions: Ints, span: slice) -> RowBlock:
+        real = positions[:, span] >= 0
         # Padding repeats a real row at weight 0, so that it is as finite as the rest.
-        rows = np.where(real, positions, positions[:, :1])[:, None]
+        rows = np.where(real, positions[:, span], positions[:, :1])[:, None]
         prior = None if weights is None else weights[rows]
         if not real.all():
             prior = times(real[:, None].astype(np.float64), prior)
         taken = x.take(rows[:, 0], axis=0).mT if x.flags.c_contiguous else x.T[:, rows[:, 0]].swapaxes(0, 1)
-        whole = RowBlock(taken, y[rows], prior, None if offset is None else offset[rows])
-        return Batch(InMemory(cut(whole), positions.shape[1]), models, positions)
+        return RowBlock(taken, y[rows], prior, None if offset is None else offset[rows], span.start)
 
-    codes = np.zeros(len(y), np.intp) if groups is None else groups
-    if weights is not None:
-        codes = np.where(weights > 0, codes, -1)
+    def gather(table: tuple[Ints, Ints]) -> Batch:
+        models, positions = table
+        parts = list(spans(positions.shape[1], block_rows(x.shape[1])))
+        blocks = list(in_threads(partial(block_of, positions), parts))
+        return Batch(InMemory(blocks, positions.shape[1]), models, positions)
+
+    if groups is None:
+        kept = np.flatnonzero(weights > 0)  # type: ignore[operator]
+        return [gather((np.zeros(1, np.intp), kept[None]))] if kept.size else []
+    codes = groups if weights is None else np.where(weights > 0, groups, -1)
     return list(in_threads(gather, list(by_size(codes, block_rows(x.shape[1])))))
