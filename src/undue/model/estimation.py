@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from undue.engine.arrays import Floats, Ints, rows_by_code, times
+from undue.engine.estimators.capabilities import HasPredictive
 from undue.engine.estimators.glm.bands import fit_in_bands
 from undue.engine.estimators.glm.rows import Rows
 from undue.engine.estimators.interface import Fitted
-from undue.engine.estimators.stacked import Member, Stacked
+from undue.engine.estimators.stacked import Member, PredictiveStack, Stacked
 from undue.engine.likelihood.families import family_of
 from undue.errors import InputError, unknown
 from undue.model.design import Design
@@ -88,7 +89,8 @@ def _fit_each_group(design: Design, codes: Ints, method: str | None) -> Fitted:
             members.append(Member(fit, np.array([model]), rows))
     if not members:
         raise InputError(f"No group can be fitted. {next(iter(reasons.values()), '')}")
-    return Stacked(members, (len(codes), design.x.shape[1]), count, reasons)
+    stack = PredictiveStack if isinstance(members[0].fit, HasPredictive) else Stacked
+    return stack(members, (len(codes), design.x.shape[1]), count, reasons)
 
 
 def fit_partitions(

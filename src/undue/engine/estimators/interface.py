@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from undue.engine.arrays import Bools, Floats, Ints, lazy, spans
+from undue.engine.linalg.least_squares import involved
 from undue.engine.measures import MEASURES as MEASURES
 from undue.engine.measures import Measure as Measure
 
@@ -148,6 +149,17 @@ class Scores(NamedTuple):
     factor: Floats | None  # (n,); None for ones
 
 
+class NullSpace(NamedTuple):
+    """Why columns are aliased."""
+
+    combinations: Floats  # (G, p, p): in each aliased column, a combination that no row of the fit informs
+    lengths: Floats  # (G, p): of the columns, by which to judge each one's part in a combination
+
+    def entangled_with(self, lost: Bools) -> Bools:
+        """These aliased columns, and the others in their combinations."""
+        return involved(self.combinations * lost[:, None], self.lengths) | lost
+
+
 class SmallSample(NamedTuple):
     """What the factor G / (G - 1) * (n - 1) / (n - parameters) of clustered errors counts."""
 
@@ -263,9 +275,17 @@ class Fitted(ABC):
     def refit(self, without: Ints) -> Self:
         """The same models of the same input, with the rows at these positions at weight 0."""
 
-    @abstractmethod
+    def null_space(self) -> NullSpace:
+        """By default, a column is aliased only by being 0."""
+        aliased = self.estimates.aliased
+        return NullSpace(np.eye(aliased.shape[1]) * aliased[:, None], np.ones(aliased.shape))
+
     def undetermined(self, full: Self) -> Bools:
         """The coefficients of `full` that mean nothing in this refit, as when a baseline level is gone."""
+        lost = self.estimates.aliased & ~full.estimates.aliased
+        if not (lost & ~self.estimates.empty).any():
+            return lost
+        return self.null_space().entangled_with(lost)
 
     def dfbeta_from(self, full: Self) -> Floats:
         """The coefficients of `full` less those of this refit, (G, p); NaN where they are undetermined."""

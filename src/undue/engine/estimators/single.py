@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -88,9 +88,6 @@ class SingleModel(Fitted):
             with working():
                 scores[:, known] = np.nan_to_num(self._influence[:, known]) @ np.linalg.inv(self._bread)
         return scores
-
-    def undetermined(self, full: Self) -> Bools:
-        return self.estimates.aliased & ~full.estimates.aliased
 
     def one_step(self) -> Floats:
         """The approximate dfbeta of every row, (n, p)."""

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from undue.engine.arrays import Bools, Floats, Ints, lazy
-from undue.engine.estimators.interface import Deletion, Estimates, Fitted, SmallSample, Status
+from undue.engine.estimators.capabilities import HasPredictive
+from undue.engine.estimators.interface import Deletion, Estimates, Fitted, NullSpace, SmallSample, Status
 
 
 class Member(NamedTuple):
@@ -110,14 +111,35 @@ class Stacked(Fitted):
         ]
         return Estimates.joined(parts, self.models, self.shape[1], len(self.nuisance_names))
 
-    def undetermined(self, full: Self) -> Bools:
-        pairs = zip(self.members, full.members, strict=True)
-        parts = [(member.models, member.fit.undetermined(whole.fit)) for member, whole in pairs]
-        return filled(np.zeros((self.models, self.shape[1]), bool), parts)
+    def null_space(self) -> NullSpace:
+        whole = super().null_space()
+        for member in self._fitted:
+            for array, values in zip(whole, member.fit.null_space(), strict=True):
+                filled(array, [(member.models, values)])
+        return whole
 
     def _by_row(self, values: Sequence[NDArray[Any]], blank: Any) -> NDArray[Any]:
         whole = np.full(self.shape[: values[0].ndim], blank, values[0].dtype)
         return filled(whole, [(member.rows, part) for member, part in zip(self.members, values, strict=True)])
+
+
+class PredictiveStack(Stacked, HasPredictive):
+    """Of members that each give their responses a distribution."""
+
+    def normal_residuals(self, seed: int) -> tuple[Floats, str]:
+        if self.members[0].fit.is_least_squares:  # studentised ones have tails that differ by group
+            return self.measure("std_resid"), "standardised residual"
+        residuals, names = zip(*(member.fit.normal_residuals(seed) for member in self._fitted), strict=True)
+        rows = [member.rows for member in self._fitted]
+        return filled(np.full(self.shape[0], np.nan), list(zip(rows, residuals, strict=True))), names[0]
+
+    def outlier_statistics(self, rows: Ints | None = None) -> Floats:
+        return self._outlier_statistics if rows is None else self._outlier_statistics[:, rows]
+
+    @lazy
+    def _outlier_statistics(self) -> Floats:
+        parts = [(member.rows, member.fit.outlier_statistics().T) for member in self._fitted]
+        return filled(np.full((self.shape[0], 2), np.nan), parts).T
 
 
 def without_by_member(members: Sequence[Member], sets: Ints, columns: int, nuisances: int) -> Deletion:

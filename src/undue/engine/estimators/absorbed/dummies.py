@@ -23,7 +23,15 @@ from undue.engine.estimators.glm.model import GLM
 from undue.engine.estimators.glm.rows import Rows
 from undue.engine.estimators.glm.solved import Solvable, Solved
 from undue.engine.estimators.glm.top import fit_rows
-from undue.engine.estimators.interface import Deletion, Estimates, Pulls, Status, largest_in
+from undue.engine.estimators.interface import (
+    Deletion,
+    Estimates,
+    Fitted,
+    NullSpace,
+    Pulls,
+    Status,
+    largest_in,
+)
 from undue.engine.linalg.factors import BLOCK_CELLS, holders, occupied
 from undue.engine.run.batches import Batch
 from undue.engine.solve.peaks import searched
@@ -206,8 +214,8 @@ class WithDummies(GLM):
         start = Start(self.core.linear_predictor, self.core.solution.nuisance)
         return fit_dummies(self.rows.without(without), self.coding, self.method, start)
 
-    def undetermined(self, full: Any) -> Bools:
-        return self.estimates.aliased & ~full.estimates.aliased
+    def null_space(self) -> NullSpace:
+        return Fitted.null_space(self)
 
     def without_columns(self, dropped: Bools) -> Estimates:
         kept, gone = ~dropped.ravel(), dropped.ravel()[self.coding.columns]

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,9 +10,8 @@ from numpy.typing import NDArray
 from undue.engine.arrays import Bools, Floats, Ints, lazy, placed
 from undue.engine.estimators.absorbed.counting import fixest_count
 from undue.engine.estimators.glm.predictor import LinearPredictor
-from undue.engine.estimators.interface import Estimates, SmallSample, Status
+from undue.engine.estimators.interface import Estimates, NullSpace, SmallSample, Status
 from undue.engine.estimators.single import SingleModel
-from undue.engine.linalg.least_squares import involved
 from undue.engine.linalg.within import Within
 
 
@@ -61,8 +60,5 @@ class WithinFit(SingleModel, LinearPredictor):
         counting = self.spread(counted, False), counted.sum(keepdims=True)
         return SmallSample(np.array([self.root.shape[1] + effects]), by_fewest=True, counted=counting)
 
-    def undetermined(self, full: Self) -> Bools:
-        lost = super().undetermined(full)
-        if not lost.any():
-            return lost
-        return involved(self.within.null[None] * lost, full.within.lengths[None]) | lost
+    def null_space(self) -> NullSpace:
+        return NullSpace(self.within.null[None], self.within.lengths[None])

@@ -9,9 +9,8 @@ from undue.engine.arrays import TINY, Bools, Floats, Ints, lazy, placed, spans, 
 from undue.engine.deletion.units import find_roots
 from undue.engine.estimators.capabilities import HasSmallerFits
 from undue.engine.estimators.cox.solve import Spells, solve
-from undue.engine.estimators.interface import Estimates
+from undue.engine.estimators.interface import Estimates, NullSpace
 from undue.engine.estimators.single import SHARED_MEASURES, Shortcut, SingleModel, working
-from undue.engine.linalg.least_squares import involved
 from undue.engine.run.threads import in_threads
 from undue.progress import progress
 
@@ -72,9 +71,8 @@ class Cox(SingleModel, HasSmallerFits):
         start = self.estimates.coef[0] if np.isfinite(self.estimates.coef).all() else None
         return type(self)(self._spells.take(kept), self._rows, self.method, start)
 
-    def undetermined(self, full: Self) -> Bools:
-        lost = self._solution.aliased & ~full._solution.aliased
-        return involved((self._solution.null * lost)[None], self._spells.x.std(axis=1)[None] + TINY) | lost
+    def null_space(self) -> NullSpace:
+        return NullSpace(self._solution.null[None], self._spells.x.std(axis=1)[None] + TINY)
 
     def without_columns(self, dropped: Bools) -> Estimates:
         x = np.where(dropped.reshape(-1, 1), 0, self._spells.x)

@@ -19,9 +19,8 @@ from undue.engine.estimators.glm.measures import ModelTerms, RowMeasures
 from undue.engine.estimators.glm.observed import observed_bread
 from undue.engine.estimators.glm.rows import Rows
 from undue.engine.estimators.glm.sets import delete_tables
-from undue.engine.estimators.interface import Deletion, Estimates, Scores, Status
+from undue.engine.estimators.interface import Deletion, Estimates, NullSpace, Scores, Status
 from undue.engine.likelihood.families import Family
-from undue.engine.linalg.least_squares import involved
 from undue.engine.measures import MEASURES, OF_DELETION, PER_COEFFICIENT
 from undue.engine.run.batches import Batch, batches_of, by_size, run_batches
 from undue.engine.run.blocks import Store
@@ -166,13 +165,11 @@ class GLM(FollowUps):
     def refit(self, without: Ints) -> Self:
         return self.of(self.rows.without(without), self.exact)
 
-    def undetermined(self, full: Self) -> Bools:
-        lost = self.estimates.aliased & ~full.estimates.aliased
-        if not lost.any():
-            return lost
-        null = self.per_model(attrgetter("fit.solution.squares.null"), 0.0, axes=2)
-        norms = self.per_model(attrgetter("fit.solution.squares.norms"), 0.0, axes=1)
-        return involved(null * lost[:, None], norms) | lost
+    def null_space(self) -> NullSpace:
+        return NullSpace(
+            self.per_model(attrgetter("fit.solution.squares.null"), 0.0, axes=2),
+            self.per_model(attrgetter("fit.solution.squares.norms"), 0.0, axes=1),
+        )
 
     @lazy
     def _deleted(self) -> list[Store[tuple[RowFit, Deleted]]]:

@@ -6,10 +6,10 @@ from typing import Self
 
 import numpy as np
 
-from undue.engine.arrays import Bools, Floats, Ints, lazy
+from undue.engine.arrays import Floats, Ints, lazy
 from undue.engine.estimators.glm.model import GLM
 from undue.engine.estimators.glm.rows import Rows
-from undue.engine.estimators.interface import Status
+from undue.engine.estimators.interface import NullSpace, Status
 from undue.engine.estimators.mixed.covariance import Covariance, Factor
 from undue.engine.estimators.mixed.gaussian import GaussianLikelihood
 from undue.engine.estimators.mixed.laplace import LaplaceLikelihood
@@ -201,13 +201,10 @@ class Fit:
         slope = self.likelihood.matrices(self.sums)[0, 1:, :-1] @ np.append(-profile.beta, 1) @ self.bread
         return self.bread + slope.T @ self.inverse_information @ slope / profile.dispersion
 
-    def undetermined(self, full: "Fit") -> Bools:
-        """The coefficients that take part in a combination of columns that is 0 only in this fit's rows."""
-        lost, found = np.setdiff1d(full.columns, self.columns), np.zeros(len(self.aliased), bool)
-        if lost.size:
-            x = self.problem.rows.x[self.used]
-            parts = np.linalg.lstsq(x[:, self.columns], x[:, lost])[0]
-            sizes = np.abs(parts) * np.linalg.norm(x[:, self.columns], axis=0)[:, None]
-            found[lost] = True
-            found[self.columns] = (sizes > 1e-7 * np.linalg.norm(x[:, lost], axis=0)).any(axis=1)
-        return found
+    def null_space(self) -> NullSpace:
+        """Each column that was left out, less its regression on those that were kept."""
+        x, left_out = self.problem.rows.x[self.used], np.setdiff1d(np.arange(len(self.aliased)), self.columns)
+        combinations = np.zeros((len(self.aliased), len(self.aliased)))
+        combinations[left_out, left_out] = 1
+        combinations[np.ix_(self.columns, left_out)] = -np.linalg.lstsq(x[:, self.columns], x[:, left_out])[0]
+        return NullSpace(combinations[None], np.linalg.norm(x, axis=0)[None])

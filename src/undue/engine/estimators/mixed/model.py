@@ -13,7 +13,7 @@ from undue.engine.arrays import Bools, Floats, Ints, lazy, placed, spans
 from undue.engine.estimators.capabilities import Component, HasPredictive, HasRandomEffects, RandomEffects
 from undue.engine.estimators.glm.predictor import LinearPredictor
 from undue.engine.estimators.glm.residuals import normal_residuals, units_of
-from undue.engine.estimators.interface import Deletion, Estimates, Scores, Status
+from undue.engine.estimators.interface import Deletion, Estimates, NullSpace, Scores, Status
 from undue.engine.estimators.mixed.deletion import delete_quickly
 from undue.engine.estimators.mixed.fit import Fit, Problem
 from undue.engine.estimators.mixed.layouts import Nested
@@ -147,10 +147,8 @@ class MixedModel(SingleModel, LinearPredictor, HasPredictive, HasRandomEffects):
         near = self.fit if self.fit.status == Status.OK else None
         return type(self)(self.fit.problem.without(without), self.method, near)
 
-    def undetermined(self, full: Self) -> Bools:
-        if self.fit.status != Status.OK:
-            return super().undetermined(full)
-        return self.fit.undetermined(full.fit)[None]
+    def null_space(self) -> NullSpace:
+        return self.fit.null_space() if self.fit.status == Status.OK else super().null_space()
 
     def without(self, sets: Ints) -> Deletion:
         """The verdict, the plots and `groups` ask for the same sets, perhaps numbered otherwise."""
@@ -276,6 +274,8 @@ def _refits(full: Fit, sets: Sequence[Ints]) -> list[tuple[Floats, Floats] | Non
         if fit.status != Status.OK or (fit.infinite & ~full.infinite).any():
             found.append(None)
         else:
-            change = np.where(fit.undetermined(full), np.nan, full.coef - fit.coef)
+            change = full.coef - fit.coef
+            if (lost := fit.aliased & ~full.aliased).any():
+                change[fit.null_space().entangled_with(lost[None])[0]] = np.nan
             found.append((change, fit.nuisance(fit.parameters[None], fit.sums)[0]))
     return found

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from undue.engine.arrays import Bools, Floats, Ints, lazy, placed
 from undue.engine.estimators.capabilities import DISPERSION, Evidence, HasChecks
-from undue.engine.estimators.interface import Estimates, Status
+from undue.engine.estimators.interface import Estimates, NullSpace, Status
 from undue.engine.estimators.single import SHARED_MEASURES, Shortcut, SingleModel, working
 from undue.engine.estimators.two_part.deletion import delete_sets, leverage_in
 from undue.engine.estimators.two_part.dispersion import dispersion_test, positive_residuals
@@ -170,9 +170,11 @@ class TwoPartModel(SingleModel, HasChecks):
     def refit(self, without: Ints) -> Self:
         return type(self)(self.given.without(without), self.method, self._peak)
 
-    def undetermined(self, full: Self) -> Bools:
-        parts = (full.given.count, self.given.count), (full.given.zero, self.given.zero)
-        return np.concatenate([_lost(whole, rest) for whole, rest in parts])[None]
+    def null_space(self) -> NullSpace:
+        from scipy.linalg import block_diag
+
+        count, zero = self.given.count.squares, self.given.zero.squares
+        return NullSpace(block_diag(count.null[0], zero.null[0])[None], np.hstack([count.norms, zero.norms]))
 
     def shortcut(self, sets: Ints, count: int) -> Shortcut:
         theta, settled = delete_sets(self.peak, *members_by_set(sets))

@@ -15,7 +15,7 @@ from undue.engine.estimators.absorbed.partitioned.share import Share, WholeFit
 from undue.engine.estimators.absorbed.partitioned.sums import Globals, Panel
 from undue.engine.estimators.capabilities import Evidence
 from undue.engine.estimators.glm.rows import Rows
-from undue.engine.estimators.interface import Deletion, Estimates, SmallSample, Status
+from undue.engine.estimators.interface import Deletion, Estimates, Fitted, NullSpace, SmallSample, Status
 from undue.engine.estimators.single import SingleModel
 from undue.engine.run.row_keys import look_up
 from undue.errors import UnsupportedError
@@ -139,8 +139,8 @@ class OverPartitions(Absorbed):
         gram = self.whole.reduced.gram[: len(coef), : len(coef)]
         return second - first**2 / weight, float(coef @ gram @ coef)
 
-    def undetermined(self, full: Self) -> Bools:
-        return SingleModel.undetermined(self, full)
+    def null_space(self) -> NullSpace:
+        return Fitted.null_space(self)
 
     def covariance_root(self) -> tuple[Ints, Floats, Floats]:
         columns = np.flatnonzero(~self.whole.reduced.aliased)
