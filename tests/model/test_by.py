@@ -255,3 +255,11 @@ def test_the_report_on_groups_of_unequal_width(tmp_path, monkeypatch):
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert "5 of 5 fitted" in page
     assert "facility[T.F00003]" in page
+
+
+def test_rows_without_a_group_are_named_in_a_note():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"x": rng.normal(size=20), "y": rng.normal(size=20), "site": ["a", "b"] * 10})
+    table.loc[[3, 8], "site"] = None
+    (note,) = undue.diagnose("y ~ x", table, by="site").notes
+    assert "missing site" in note and "rows 3, 8" in note

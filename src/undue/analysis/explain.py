@@ -64,6 +64,7 @@ class Explanation(Finding):
     rules: Sequence[str]  # those that it breaks
     coefficients: pd.DataFrame  # by term: estimate, estimate_without, dfbetas, shift
     focus: FocusStanding | None  # where rows are ranked by the focus
+    rescaled: str | None  # the family whose dispersion scales its measures, if not the model's own
     time: float | None  # of a survival model
     exact: bool  # its measures are of true deletion
     position: int
@@ -92,7 +93,8 @@ def explain(d: Diagnostics, row: Hashable) -> Explanation:
     return explain_position(d, at, len(found))
 
 
-def explain_position(d: Diagnostics, at: int, namesakes: int = 1) -> Explanation:
+def explain_position(asked: Diagnostics, at: int, namesakes: int = 1) -> Explanation:
+    d = asked.predictive
     code, breaches = int(model_of(d)[at]), d.breaches(at)
     values = {name: float(d.measure(name)[at]) for name in QUOTED if name in d.fit.measures}
     values["observed"] = float(d.data.y[at])
@@ -111,8 +113,9 @@ def explain_position(d: Diagnostics, at: int, namesakes: int = 1) -> Explanation
         influential="cooks_d" in broken,
         rank=None if np.isnan(values["cooks_d"]) else int(np.count_nonzero(peers > values["cooks_d"])) + 1,
         rules=[breach.rule for breach in breaches],
-        coefficients=_coefficients(d, at, code, values),
-        focus=_focus(d, at, code),
+        coefficients=_coefficients(d, at, code, values, asked.inference.std_error[code]),
+        focus=_focus(asked, at, code),
+        rescaled=None if d is asked else d.design.family.name,
         time=None if d.design.time is None else float(d.design.time[at]),
         exact=method_that_ran(d) == "exact" or bool(d.fit.exact_rows()[at]),
         position=at,
@@ -155,7 +158,9 @@ def _model(d: Diagnostics, code: int, peers: Floats) -> RowsModel:
     )
 
 
-def _coefficients(d: Diagnostics, at: int, code: int, values: Mapping[str, float]) -> pd.DataFrame:
+def _coefficients(
+    d: Diagnostics, at: int, code: int, values: Mapping[str, float], errors: Floats
+) -> pd.DataFrame:
     fit, terms = d.fit.estimates, [name for name in d.term_names[code] if name]
     own = slice(len(terms))
     coef = fit.coef[code, own] * (1 if code >= 0 else np.nan)
@@ -166,7 +171,7 @@ def _coefficients(d: Diagnostics, at: int, code: int, values: Mapping[str, float
         dfbeta = dfbetas * (fit.std_error[code, own] * ratio)
         if not (ratio > 0 and isinstance(d.fit, HasSubmodels)):
             dfbeta = d.measure_at("dfbeta", np.array([at]))[0, own]
-        shift = -dfbeta / d.inference.std_error[code, own]
+        shift = -dfbeta / errors[own]
     columns = {"estimate": coef, "estimate_without": coef - dfbeta, "dfbetas": dfbetas, "shift": shift}
     return pd.DataFrame(columns, pd.Index(terms, name="term"))
 

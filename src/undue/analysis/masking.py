@@ -46,7 +46,8 @@ def masking(d: Diagnostics, *, seed: int = 0) -> Masking:
     check_fitted(d, "masking", several=True)
     if not (isinstance(seed, int | np.integer) and seed >= 0):
         raise InputError(f"seed is {seed!r}. It must be a whole number, 0 or more.")
-    rows, expected, statistic, adjusted = d.require(HasRobustFit, "masking").majority_outliers(seed, LEVEL)
+    robust = d.predictive.require(HasRobustFit, "masking")
+    rows, expected, statistic, adjusted = robust.majority_outliers(seed, LEVEL)
     single = bonferroni(d, tested(d, rows)[2], rows) if rows.size else adjusted
     hidden, models, count = ~(single < LEVEL), model_of(d)[rows], d.fit.models
     joint = np.zeros(count)

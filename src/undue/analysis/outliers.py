@@ -32,7 +32,7 @@ def outlier_test(d: Diagnostics, level: float = LEVEL) -> pd.DataFrame:
     codes = d.status_codes * untested if untested.any() else np.zeros(len(d), np.int8)
     columns = {
         "status": pd.Series(STATUS_WORDS).array.take(codes),
-        "student_resid": d.student_resid.copy(),
+        "student_resid": d.predictive.student_resid.copy(),
         "statistic": statistic,
         "df": freedom,
         "p_value": p_value,
@@ -100,7 +100,7 @@ def outliers_of(d: Diagnostics, level: float = LEVEL) -> Outliers:
     columns = {
         "observed": d.data.y[rows],
         "predicted": d.data.y[rows] - d.press_resid[rows],
-        "student_resid": d.student_resid[rows],
+        "student_resid": d.predictive.student_resid[rows],
         "p_value": p_value[rows],
         "p_bonferroni": adjusted[rows],
     }
@@ -116,5 +116,5 @@ def bonferroni(d: Diagnostics, p_value: Floats, rows: Any = slice(None)) -> Floa
 
 def tested(d: Diagnostics, rows: Ints | None = None) -> tuple[Floats, Floats, Floats]:
     """The statistic, its degrees of freedom and the p-value, of these rows or of all."""
-    statistic, freedom = d.require(HasPredictive, "The outlier test").outlier_statistics(rows)
+    statistic, freedom = d.predictive.require(HasPredictive, "The outlier test").outlier_statistics(rows)
     return statistic, freedom, two_sided_p(statistic, freedom)

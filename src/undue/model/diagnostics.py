@@ -5,7 +5,7 @@ Its rows' measures are in `measured`, and their flags in `flagged`.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar, cast
@@ -19,6 +19,7 @@ from undue.engine.measures import PER_COEFFICIENT
 from undue.errors import InputError, UnsupportedError, check_share, in_rows, unknown
 from undue.model.cutoffs import PRESETS, Cutoffs, rules_of
 from undue.model.design import Design
+from undue.model.error_choice import CLASSICAL
 from undue.model.estimation import fit_design, refusal_of
 from undue.model.flagged import FlaggedRows
 from undue.model.focus import Focus, FocusDistance, focus_of, named_terms, own_places
@@ -26,6 +27,7 @@ from undue.model.inference import LEVEL, Inference
 from undue.model.notes import notes_by_model
 from undue.model.seal import seal_of
 from undue.model.set_deletion import change_by_refit, one_of_each_model
+from undue.model.spread import family_of_spread
 from undue.model.status import failure
 from undue.model.validate import prepare
 from undue.notes import by_importance, prefixed
@@ -155,6 +157,14 @@ class Diagnostics(FlaggedRows, Displayed):
         return Inference(self.fit, self.design.errors, self.codes)
 
     @lazy
+    def predictive(self) -> Diagnostics:
+        """The result by which to judge how far a response strays: this one, or its quasi-likelihood twin."""
+        family = family_of_spread(self.design, self.data, self.fit) if self.complete else None
+        if family is None:
+            return self
+        return Diagnostics(replace(self.design, family=family, errors=CLASSICAL), self.method, self.cutoffs)
+
+    @lazy
     def focus(self) -> Focus:
         """The terms that the question is about: by default, all but the intercept and large factors."""
         return focus_of(self.design, self.fit)
@@ -234,7 +244,13 @@ class Diagnostics(FlaggedRows, Displayed):
             return by_importance([*self.design.notes, *self._model_notes[0]])
         pairs = zip(self.groups, self._model_notes, strict=True)
         of_groups = (prefixed(f"{label_text(label)}: ", note) for label, notes in pairs for note in notes)
-        return by_importance([*self.design.notes, *of_groups])
+        return by_importance([*self.design.notes, *self._note_on_ungrouped(), *of_groups])
+
+    def _note_on_ungrouped(self) -> Iterator[str]:
+        assert self.codes is not None and self.groups is not None
+        if (rows := np.flatnonzero(self.codes < 0)).size:
+            names = " or ".join(map(str, self.groups.names))
+            yield f"Set aside for a missing {names}, and so in no group: {in_rows(self.index[rows])}."
 
     def rows(self) -> pd.DataFrame:
         """One line per input row, on the input's index: its status, measures and flags."""

@@ -73,6 +73,12 @@ def _measured(found: Explanation) -> Sentences:
         yield "distance", "It breaks no rule."
     if found.status != "no_refit":
         yield from (("effect", text) for text in _effects(found))
+    if found.rescaled:
+        yield (
+            "distance",
+            f"The spread is not the family's own, so these measures are scaled as for {found.rescaled}, "
+            "unlike those in the table of rows.",
+        )
     if not found.exact:
         yield "effect", "These figures are one-step approximations, and not those of a refit."
     yield "effect", _advice(found)
@@ -142,6 +148,8 @@ def _effects(found: Explanation) -> Iterator[str]:
 def _advice(found: Explanation) -> str:
     influential = found.influential or (found.focus is not None and found.focus.influential)
     if not (found.outlier or found.high_leverage or influential):
+        if np.isnan(found.values.get("p_bonferroni", np.nan)):
+            return "Its influence calls for no check. It has not been tested as an outlier."
         return "Nothing here calls for a check."
     checks = []
     if found.time is not None:

@@ -1,0 +1,66 @@
+"""The outlier test with `by` in every kind of model, and where robust errors free the variance."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import undue
+
+
+@pytest.fixture(scope="module")
+def panel():
+    rng = np.random.default_rng(3)
+    z, noise, error = rng.normal(size=(3, 240))
+    table = pd.DataFrame({"half": np.arange(240) % 2, "site": np.arange(240) // 20, "z": z, "x": z + noise})
+    table["y"] = table.x + rng.normal(size=12)[table.site] + error
+    table["count"] = rng.poisson(np.exp(2 + 0.3 * table.x))
+    table["sales"] = np.rint(1e6 * rng.gamma(4, np.exp(0.3 * table.x)))
+    table.loc[5, ["y", "count", "sales"]] = 40, 200, 9e7
+    return table
+
+
+@pytest.mark.parametrize(
+    ("formula", "family"),
+    [
+        ("y ~ x | site", "gaussian"),
+        ("count ~ x | site", "poisson"),
+        ("y ~ 1 | x ~ z", "gaussian"),
+        ("y ~ x + (1 | site)", "gaussian"),
+    ],
+)
+def test_each_group_is_tested_as_if_it_were_alone(panel, formula, family):
+    d = undue.diagnose(formula, panel, family=family, by="half")
+    tested = undue.outlier_test(d)
+    for _, rows in panel.groupby("half"):
+        alone = undue.outlier_test(undue.diagnose(formula, rows, family=family))
+        assert_allclose(tested.loc[rows.index, "p_bonferroni"], alone["p_bonferroni"], rtol=1e-6)
+    assert undue.explain(d, 5).outlier
+    assert undue.plot.qq(d).collections
+
+
+@pytest.mark.parametrize("right", ["x", "x | site"])
+@pytest.mark.parametrize("unit", [1, 1e6, 1e9])
+def test_a_poisson_model_of_money_has_the_same_outliers_in_any_unit(panel, right, unit):
+    scaled = panel.assign(sales=panel.sales / unit)
+    d = undue.diagnose(f"sales ~ {right}", scaled, family="poisson", cluster="site")
+    quasi = undue.diagnose(f"sales ~ {right}", panel, family="quasipoisson")
+    assert np.flatnonzero(undue.outlier_test(d).outlier).tolist() == [5]
+    for row in 5, 6:
+        found = undue.explain(d, row)
+        assert found.influential == (row == 5)
+        assert_allclose(found.values["cooks_d"], quasi.cooks_d[row], rtol=1e-5)
+        assert_allclose(found.coefficients["shift"], -d.dfbeta[row] / d.coefficients().std_error, rtol=1e-5)
+
+
+def test_true_counts_keep_the_poisson_tail_under_robust_errors(panel):
+    plain, robust = (
+        undue.diagnose("count ~ x", panel.drop(5), family="poisson", errors=errors)
+        for errors in (None, "HC3")
+    )
+    assert_allclose(undue.outlier_test(robust).p_value, undue.outlier_test(plain).p_value)
+
+
+def test_a_row_that_was_not_tested_is_not_cleared(panel):
+    d = undue.diagnose("Surv(sales, half) ~ x", panel, family="cox")
+    assert "not been tested as an outlier" in " ".join(str(undue.explain(d, d.cooks_d.argmin())).split())
