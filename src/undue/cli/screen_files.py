@@ -29,9 +29,12 @@ def checked_folder(
 ) -> ResultFolder:
     """The folder for a screening's results, with nothing in their way."""
     folder = ResultFolder(out, inputs)
-    tables = ["rows", *ROUND_TABLES, *STAGE_TABLES * influence, *["adjusted"] * extras.adjusted]
-    names = [*examples, *(f"{name}.csv" for name in tables), LOG, "summary.json"]
-    folder.check(names + ["report.html"] * extras.report)
+    names = [*examples, LOG, "summary.json", *(f"{name}.csv" for name in ("rows", *_short_tables(influence)))]
+    if extras.adjusted:
+        names.append("adjusted.csv")
+    if extras.report:
+        names.append("report.html")
+    folder.check(names)
     return folder
 
 
@@ -44,9 +47,7 @@ def write_results(
     s: Screening, folder: ResultFolder, extras: Extras, examples: Mapping[str, Content]
 ) -> None:
     """The log of answers outlasts any later run into the folder, as example data do."""
-    lasting = dict(examples)
-    if extras.workbooks or s.settings.since is not None or len(s.memory.answers) or kept_answers(folder):
-        lasting[LOG] = s.answer_log(sent=extras.workbooks)
+    logged = extras.workbooks or s.settings.since is not None or len(s.memory.answers) or kept_answers(folder)
     names, pages = {}, {}
     if extras.workbooks:
         from undue.show.workbooks import FOLDER, workbook_names
@@ -55,34 +56,38 @@ def write_results(
         names = dict(zip(wanted, folder.free_names(wanted.values()), strict=True))
         beside = (f"{PAGES}/{Path(name).stem}.html" for name in wanted.values())
         pages = dict(zip(wanted, folder.free_names(beside), strict=True))
-    with folder.staged(lasting) as staged, ThreadPoolExecutor(1) as pool:
-        # Long tables are written outside Python's lock, so they overlap with the workbooks and the page.
-        tables = pool.submit(_save_each, staged, _long_tables(s, extras))
-        _save_each(staged, _other_files(s, extras, names, pages))
-        save(staged, lasting)
-        tables.result()
+    with folder.staged([*examples, LOG] if logged else examples) as staged, ThreadPoolExecutor(1) as pool:
+        # Long tables are written outside Python's lock, so they overlap with all the other work.
+        long_tables = [pool.submit(_save_long, staged, s, "rows")]
+        if logged:
+            save(staged, {LOG: s.answer_log(sent=extras.workbooks)})
+        if extras.adjusted:
+            long_tables.append(pool.submit(_save_long, staged, s, "adjusted"))
+        for name, content in _other_files(s, extras, names, pages):
+            save(staged, {name: content})
+        save(staged, examples)
+        for table in long_tables:
+            table.result()
     if extras.workbooks and not len(s.memory.answers):
         books = folder.path / FOLDER
         if set(books.glob("*.xlsx")) - {folder.path / name for name in names.values()}:
             folder.notes.append(f"No answers were read. If {str(books)!r} has some, give it to --answers.")
 
 
-def _save_each(staged: Path, files: Iterator[tuple[str, Content]]) -> None:
-    for name, content in files:
-        save(staged, {name: content})
-
-
-def _long_tables(s: Screening, extras: Extras) -> Iterator[tuple[str, Content]]:
+def _save_long(staged: Path, s: Screening, table: str) -> None:
     """One indicator at a time, which saves memory."""
-    yield "rows.csv", (s.only(name).rows().reset_index(names="row") for name in s.indicators)
-    if extras.adjusted:
-        yield "adjusted.csv", (s.only(name).adjusted().reset_index(names="row") for name in s.indicators)
+    pieces = (getattr(s.only(name), table)().reset_index(names="row") for name in s.indicators)
+    save(staged, {f"{table}.csv": pieces})
+
+
+def _short_tables(influence: bool) -> tuple[str, ...]:
+    return ROUND_TABLES + STAGE_TABLES if influence else ROUND_TABLES
 
 
 def _other_files(
     s: Screening, extras: Extras, names: Mapping[object, str], pages: Mapping[object, str]
 ) -> Iterator[tuple[str, Content]]:
-    for table in (*ROUND_TABLES, *STAGE_TABLES * s.settings.influence):
+    for table in _short_tables(s.settings.influence):
         yield f"{table}.csv", getattr(s, table)()
     yield "summary.json", s.summary()
     if extras.workbooks:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import pandas as pd
@@ -210,6 +212,10 @@ class Screening(Displayed):
         With several indicators, counts are over all of them, the season is the first one's, and
         `by_indicator` holds each one's own summary.
         """
+        return deepcopy(self._summary)
+
+    @cached_property
+    def _summary(self) -> dict[str, Any]:
         first = self.parts[0]
         calendar, months = first.panel.calendar, first.season.months
         counts = _added([part.counts for part in self.parts])
