@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from undue.surveillance.panel import Bools, Ints
+from undue.surveillance.quality.series import run_starts
 
 KINDS = (
     "high",
@@ -32,6 +33,12 @@ def cell_table(kind: Any, unit: Ints, period: Ints, start: Ints, evidence: Any, 
     """
     columns = {"kind": kind, "owner": unit, "start": start, "unit": unit, "period": period}
     return pd.DataFrame(columns | {"evidence": evidence} | facts)
+
+
+def run_cells(kind: int, chosen: Bools, evidence: Any, **facts: Any) -> pd.DataFrame:
+    """The `chosen` cells of a grid, with an incident for each run of them."""
+    unit, period = np.nonzero(chosen)
+    return cell_table(kind, unit, period, run_starts(chosen), evidence, **facts)
 
 
 def covered(cells: pd.DataFrame, shape: tuple[int, ...]) -> Bools:

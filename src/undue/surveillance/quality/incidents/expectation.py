@@ -8,15 +8,15 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from undue.files.periods import Calendar
 from undue.surveillance.panel import Bools, Floats, Panel
 from undue.surveillance.quality.forecast import Forecast
-from undue.surveillance.quality.incidents.cells import KIND, cell_table, covered
+from undue.surveillance.quality.incidents.cells import KIND, covered
 from undue.surveillance.quality.incidents.regional import regional_events
 from undue.surveillance.quality.incidents.repeats import repeats
 from undue.surveillance.quality.incidents.spells import spells
 from undue.surveillance.quality.incidents.steps import find_steps, large_steps
 from undue.surveillance.quality.incidents.zeros import ZeroRuns
+from undue.surveillance.quality.partial import region_codes
 from undue.surveillance.quality.series import last_at
 from undue.surveillance.quality.suspicion import Workings, critical_score
 
@@ -77,7 +77,7 @@ def expect(panel: Panel, workings: Workings | None, false_alarms: float) -> Expe
     # Large steps would bend the fit that measures them, and hide among neighbours that step too.
     rough = large_steps(partial.apart, sound, calendar, false_alarms)
     baseline = refit(believed & (workings.trust > 0), events.level + rough).baseline - rough
-    shifts, level = _shifts(scorer.logs - baseline, sound, calendar, false_alarms)
+    shifts, level = find_steps(scorer.logs - baseline, sound, calendar, false_alarms)
     runs = spells(np.where(sound, scorer.logs - baseline - level, np.nan), baseline + level, false_alarms)
     level += events.level
 
@@ -105,7 +105,7 @@ def expect(panel: Panel, workings: Workings | None, false_alarms: float) -> Expe
         "repeats": copies,
         "shifts": shifts,
         "spells": runs,
-        "regions": events.cells,
+        "regions": events.cells(region_codes(panel), scorer.judged),
     }
     return Expectation(
         cases=panel.cases,
@@ -119,16 +119,3 @@ def expect(panel: Panel, workings: Workings | None, false_alarms: float) -> Expe
         with_others=in_part & partial.wide,
         found=found,
     )
-
-
-def _shifts(
-    residual: Floats, sound: Bools, calendar: Calendar, false_alarms: float
-) -> tuple[pd.DataFrame, Floats]:
-    """The cells of the units' own steps, and the changes of log level that they make."""
-    steps = find_steps(residual, sound, calendar, false_alarms)
-    cells = steps.cells(sound)
-    unit, period, start, evidence, size = (
-        cells[name].to_numpy() for name in ("series", "period", "start", "evidence", "size")
-    )
-    table = cell_table(KIND["shift"], unit, period, start, evidence, size=size, lasting=True)
-    return table, steps.level

@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
 
+from undue.engine.arrays import rows_by_code
 from undue.surveillance.panel import Bools, Floats, Ints, Panel
 from undue.surveillance.quality.forecast import forecast
 from undue.surveillance.quality.incidents.bar import Bar
-from undue.surveillance.quality.incidents.cells import KIND, cell_table
+from undue.surveillance.quality.incidents.cells import KIND, run_cells
 from undue.surveillance.quality.incidents.steps import find_steps
 from undue.surveillance.quality.partial import FEWEST_UNITS, region_codes
-from undue.surveillance.quality.series import MAD_TO_SD, median, of_most, run_starts
+from undue.surveillance.quality.series import MAD_TO_SD, median, of_most
 from undue.surveillance.quality.suspicion import Scorer, Workings
 from undue.surveillance.quality.tails import evidence_of, t_to_normal
 
@@ -32,10 +33,16 @@ FEWEST_YEARS = 4  # to learn a season from
 
 @dataclass(frozen=True, eq=False)
 class RegionalEvents:
-    cells: pd.DataFrame
+    tables: list[pd.DataFrame]  # of cells, with a region in place of each unit
     change: Floats  # (U, T), the log factor of a passing event; 0 elsewhere
     usual: Floats  # (U, T), log(1 + count) as it would have been without the passing event
     level: Floats  # (U, T), the lasting changes of the region's log level
+
+    def cells(self, region: Ints, judged: Bools) -> pd.DataFrame:
+        """The reports of the regions' units."""
+        members = pd.DataFrame({"owner": region, "unit": np.arange(len(region))})
+        cells = pd.concat(self.tables).drop(columns="unit").merge(members).assign(kind=KIND["region"])
+        return cells[judged[cells["unit"], cells["period"]]]
 
 
 def regional_events(panel: Panel, workings: Workings, false_alarms: float) -> RegionalEvents:
@@ -59,30 +66,27 @@ def _events(panel: Panel, scorer: Scorer, baseline: Floats, false_alarms: float)
     region = region_codes(panel)
     telling = scorer.judged & (baseline >= LEAST_BASELINE)
     residual = np.where(telling, scorer.logs - baseline, np.nan)
-    members = [np.flatnonzero(region == code) for code in range(region.max() + 1)]
+    members = rows_by_code(region)
     units = np.array([telling[rows].sum(axis=0) for rows in members])
     reporting = np.array([scorer.judged[rows].sum(axis=0) for rows in members])
     enough = (units >= FEWEST_UNITS) & (units >= LEAST_SHARE * reporting)
     series = np.where(enough, [of_most(residual[rows].T) for rows in members], np.nan)
 
     local = series - _national(series, false_alarms)
-    steps = find_steps(local, ~np.isnan(local), panel.calendar, STEP_SHARE * false_alarms)
-    local -= steps.level
+    steps, level = find_steps(local, ~np.isnan(local), panel.calendar, STEP_SHARE * false_alarms)
+    local -= level
     change, z = _passing_events(local - _season(local, panel.calendar.month), units, false_alarms)
 
     def by_unit(grid: Floats) -> Floats:
         return np.vstack([np.nan_to_num(grid), np.zeros(grid.shape[1])])[region]
 
-    lasting = steps.cells(~np.isnan(local)).rename(columns={"series": "owner"}).drop(columns="end")
-    tables = [lasting.assign(lasting=True)]
-    for chosen in (change > 0, change < 0):
-        owner, period = np.nonzero(chosen)
-        facts = {"start": run_starts(chosen), "evidence": evidence_of(z[chosen]), "size": change[chosen]}
-        tables.append(pd.DataFrame({"owner": owner, "period": period, "lasting": False, **facts}))
-    events = pd.concat(tables).merge(pd.DataFrame({"owner": region, "unit": np.arange(len(region))}))
-    events = events[scorer.judged[events["unit"], events["period"]]]
-    cells = cell_table(KIND["region"], **{str(name): events[name].to_numpy() for name in events})
-    return RegionalEvents(cells, by_unit(change), baseline + by_unit(series - change), by_unit(steps.level))
+    passing = [
+        run_cells(KIND["region"], chosen, evidence_of(z[chosen]), size=change[chosen], lasting=False)
+        for chosen in (change > 0, change < 0)
+    ]
+    return RegionalEvents(
+        [steps, *passing], by_unit(change), baseline + by_unit(series - change), by_unit(level)
+    )
 
 
 def _national(series: Floats, false_alarms: float) -> Floats:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.ndimage import correlate1d
 
-from undue.surveillance.panel import Floats
+from undue.surveillance.panel import Floats, Ints
 from undue.surveillance.quality.incidents.bar import Bar
 from undue.surveillance.quality.incidents.cells import KIND, cell_table
 from undue.surveillance.quality.noise import coarseness, standardised, unit_noise, without_spikes
@@ -22,8 +22,6 @@ MOST_UNEVEN = 1.5  # a spell counts as at most this many times its mildest repor
 
 def spells(residual: Floats, baseline: Floats, false_alarms: float) -> pd.DataFrame:
     """Compare each run of 2 or more periods with those on both sides. `residual` is NaN where not known."""
-    if residual.shape[1] < 2 + FEWEST:
-        return _cells(pd.DataFrame([], columns=["unit", "start", "length", "z"], dtype=int))
     periods, known = residual.shape[1], ~np.isnan(residual)
     earlier, later = _flank_totals(np.nan_to_num(without_spikes(residual)))
     number_earlier, number_later = _flank_totals(known.astype(float))
@@ -31,7 +29,7 @@ def spells(residual: Floats, baseline: Floats, false_alarms: float) -> pd.DataFr
     # Small counts are noisier on the log scale.
     noise, coarse = np.sqrt(usual**2 + np.exp(-np.maximum(baseline, 0))), coarseness(usual)
 
-    found, total, least, most = [], residual, residual, residual
+    found, total, least, most = [np.empty((5, 0))], residual, residual, residual
     for length in range(2, min(LONGEST, periods - FEWEST) + 1):
         newest, first, last = residual[:, length - 1 :], np.s_[:, : 1 - length], np.s_[:, length - 1 :]
         total = total[:, :-1] + newest
@@ -46,9 +44,15 @@ def spells(residual: Floats, baseline: Floats, false_alarms: float) -> pd.DataFr
         counted = np.clip(MOST_UNEVEN * mildest / np.abs(size[at]), 0, 1)
         kept = SPELL.cleared(counted * size[at] / coarse, counted * z[at], false_alarms)
         kept &= mildest > LEAST_EACH * coarse
-        table = pd.DataFrame({"unit": unit, "start": start, "length": length, "z": counted * z[at]})
-        found.append(table[kept].assign(size=size[at][kept]))
-    return _cells(_best_apart(pd.concat(found, ignore_index=True), residual.shape))
+        found.append(np.array([unit, start, np.full(len(unit), length), counted * z[at], size[at]])[:, kept])
+    *places, z, size = np.hstack(found)
+    unit, start, lengths = np.array(places, np.intp)
+
+    chosen = _best_apart(unit, start, lengths, np.abs(size) * np.sqrt(lengths), residual.shape)
+    spell, offset = np.nonzero(np.arange(LONGEST) < lengths[chosen, None])
+    unit, start, z = unit[chosen][spell], start[chosen][spell], z[chosen][spell]
+    evidence = evidence_of(t_to_normal(z, np.full(len(z), TAILS_DF)))
+    return cell_table(np.where(z > 0, KIND["high"], KIND["low"]), unit, start + offset, start, evidence)
 
 
 def _flank_totals(values: Floats) -> tuple[Floats, Floats]:
@@ -57,21 +61,12 @@ def _flank_totals(values: Floats) -> tuple[Floats, Floats]:
     return correlate1d(values, before, mode="constant"), correlate1d(values, before[::-1], mode="constant")
 
 
-def _best_apart(candidates: pd.DataFrame, shape: tuple[int, ...]) -> pd.DataFrame:
+def _best_apart(unit: Ints, start: Ints, length: Ints, clarity: Floats, shape: tuple[int, ...]) -> list[int]:
     """The clearest first. One that reaches into a chosen spell or its flanks is an echo of it."""
-    order = np.argsort(-candidates["size"].abs() * np.sqrt(candidates["length"]), kind="stable")
     taken, chosen = np.zeros(shape, bool), []
-    for row, (unit, start, length) in zip(
-        order, candidates[["unit", "start", "length"]].to_numpy()[order].tolist(), strict=True
-    ):
-        if not taken[unit, start : start + length].any():
-            taken[unit, max(start - 2, 0) : start + length + 2] = True
-            chosen.append(row)
-    return candidates.iloc[chosen]
-
-
-def _cells(chosen: pd.DataFrame) -> pd.DataFrame:
-    line, offset = np.nonzero(np.arange(LONGEST) < chosen["length"].to_numpy()[:, None])
-    unit, start, z = (chosen[name].to_numpy()[line] for name in ("unit", "start", "z"))
-    evidence = evidence_of(t_to_normal(z, np.full(len(z), TAILS_DF)))
-    return cell_table(np.where(z > 0, KIND["high"], KIND["low"]), unit, start + offset, start, evidence)
+    for one in np.argsort(-clarity, kind="stable").tolist():
+        first, end = start[one], start[one] + length[one]
+        if not taken[unit[one], first:end].any():
+            taken[unit[one], max(first - 2, 0) : end + 2] = True
+            chosen.append(one)
+    return chosen

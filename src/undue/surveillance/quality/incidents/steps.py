@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 import pandas as pd
 from scipy.ndimage import correlate1d, maximum_filter1d, uniform_filter1d
@@ -11,8 +9,9 @@ from scipy.ndimage import correlate1d, maximum_filter1d, uniform_filter1d
 from undue.files.periods import Calendar
 from undue.surveillance.panel import Bools, Floats, Ints
 from undue.surveillance.quality.incidents.bar import Bar
+from undue.surveillance.quality.incidents.cells import KIND, cell_table
 from undue.surveillance.quality.noise import coarseness, standardised, unit_noise, without_spikes
-from undue.surveillance.quality.series import median
+from undue.surveillance.quality.series import last_at, median
 from undue.surveillance.quality.tails import evidence_of
 
 # Real levels often drift by a small factor, so a smaller step needs more evidence.
@@ -22,26 +21,17 @@ JUMP = 2.5  # in placing a step, a jump of its full size counts as this many rep
 LEAST_T = 3.5  # of the two windows, by their own scatter
 FEWEST = 4  # reports on each side
 LEAST_LASTING = np.log(1.7)  # what a step must still measure over its whole length
-LINE = ("series", "start", "end", "size", "evidence")
 LARGE, LARGE_SHARE = np.log(2.5), 0.02  # a step that is found in a first pass, at this share of the rate
 RETURNS_WITHIN = 2  # years; a later step back is an incident of its own
 
 
-@dataclass(frozen=True, eq=False)
-class Steps:
-    lines: pd.DataFrame  # series, start, end, size (on the log scale), evidence; a step back has no line
-    level: Floats  # (series, T), the changes of level, from the first stretch
+def find_steps(
+    residual: Floats, known: Bools, calendar: Calendar, false_alarms: float
+) -> tuple[pd.DataFrame, Floats]:
+    """The cells of the steps in each row of `residual`, which is on the log scale, and the changes of level.
 
-    def cells(self, known: Bools) -> pd.DataFrame:
-        """The lines, each repeated for the known periods that it covers."""
-        periods = np.arange(known.shape[1])
-        series, start, end = (self.lines[name].to_numpy() for name in ("series", "start", "end"))
-        line, period = np.nonzero((start[:, None] <= periods) & (periods <= end[:, None]) & known[series])
-        return self.lines.iloc[line].assign(period=period).reset_index(drop=True)
-
-
-def find_steps(residual: Floats, known: Bools, calendar: Calendar, false_alarms: float) -> Steps:
-    """The steps of each row of `residual`, which is on the log scale."""
+    A step back has no cells. The levels are measured from each row's first stretch.
+    """
     window = int(np.clip(calendar.per_year, 6, 13))
     # Each series is closed up, so that gaps take no room in a window.
     periods, length = np.argsort(~known, axis=1, kind="stable"), known.sum(axis=1, keepdims=True)
@@ -55,27 +45,33 @@ def find_steps(residual: Floats, known: Bools, calendar: Calendar, false_alarms:
     peak = (z > critical) & (z == maximum_filter1d(z, window))
     peak |= (-z > critical) & (-z == maximum_filter1d(-z, window))
     series, place = np.nonzero(peak)
-    steps = _located(values, series, place, z[peak], window)
+    place, old, size, distinct = _located(values, series, place, window)
     # A change in the first or the newest few reports may yet pass, and is left to the search for spells.
-    steps = steps[steps["place"].between(FEWEST, length[steps["series"], 0] - FEWEST)]
-    steps = steps[
-        STEP.cleared(steps["size"].to_numpy() / coarseness(noise), steps["z"].to_numpy(), false_alarms)
-    ]
-    steps = steps.drop_duplicates(["series", "place"]).sort_values(["series", "place"], ignore_index=True)
-    steps["evidence"] = evidence_of(steps["z"].to_numpy())
-    series, place = steps["series"].to_numpy(), steps["place"].to_numpy()
-    steps["start"] = periods[series, place]
-    last = _last_place(calm, steps)
-    steps["end"] = periods[series, last]
+    kept = distinct & (place >= FEWEST) & (place <= length[series, 0] - FEWEST)
+    kept &= STEP.cleared(size / coarseness(noise), z[peak], false_alarms)
+    _, in_order = np.unique((series * known.shape[1] + place)[kept], return_index=True)
+    chosen = np.flatnonzero(kept)[in_order]
+    series, place, old, size, z = series[chosen], place[chosen], old[chosen], size[chosen], z[peak][chosen]
 
-    before = steps.groupby("series").shift()
-    undone = (steps["size"] + before["size"]).abs() < 0.5 * before["size"].abs()
-    undone &= steps["start"] - before["start"] <= RETURNS_WITHIN * calendar.per_year
+    follows = np.diff(series, prepend=-1) == 0  # another step of the same series
+    following = np.where(np.roll(follows, -1), np.roll(place, -1), known.shape[1])
+    last = _last_place(_side(calm[series], old, old + size), place, following)
+    start, end = periods[series, place], periods[series, last]
+    undone = follows & (np.abs(size + np.roll(size, 1)) < 0.5 * np.abs(np.roll(size, 1)))
+    undone &= start - np.roll(start, 1) <= RETURNS_WITHIN * calendar.per_year
     # Of a row of steps that undo each other, every second one opens a new spell.
-    returns = undone & (undone.groupby((~undone).cumsum()).cumsum() % 2 == 1)
-    steps["size"] = _lasting_size(values, steps, last, window)
-    lines = steps.loc[~returns & (steps["size"].abs() > LEAST_LASTING), list(LINE)]
-    return Steps(lines, _levels(calm, periods, known, series, steps["start"].to_numpy()))
+    returns = (np.arange(len(undone)) - last_at(~undone[None])[0]) % 2 == 1
+    size = _lasting_size(values[series], place, last, np.sign(size), window)
+
+    listed, every = ~returns & (np.abs(size) > LEAST_LASTING), np.arange(known.shape[1])
+    step, period = np.nonzero(
+        listed[:, None] & (start[:, None] <= every) & (every <= end[:, None]) & known[series]
+    )
+    evidence = evidence_of(z)[step]
+    cells = cell_table(
+        KIND["shift"], series[step], period, start[step], evidence, size=size[step], lasting=True
+    )
+    return cells, _levels(calm, periods, known, series, start)
 
 
 def large_steps(residual: Floats, known: Bools, calendar: Calendar, false_alarms: float) -> Floats:
@@ -84,7 +80,7 @@ def large_steps(residual: Floats, known: Bools, calendar: Calendar, false_alarms
     ranging = np.ptp(uniform_filter1d(calm, FEWEST), axis=1) > LARGE
     level = np.zeros(known.shape)
     if ranging.any():
-        found = find_steps(residual[ranging], known[ranging], calendar, LARGE_SHARE * false_alarms).level
+        _, found = find_steps(residual[ranging], known[ranging], calendar, LARGE_SHARE * false_alarms)
         level[ranging] = found * (np.abs(np.diff(found)).max(axis=1, keepdims=True, initial=0) > LARGE)
     return level
 
@@ -106,8 +102,8 @@ def _difference_scores(calm: Floats, length: Ints, window: int) -> Floats:
     return standardised(np.where(tested, difference, np.nan), 1 / before + 1 / after)
 
 
-def _located(values: Floats, series: Ints, place: Ints, z: Floats, window: int) -> pd.DataFrame:
-    """The candidates whose medians differ clearly, each at the split that best parts the two levels."""
+def _located(values: Floats, series: Ints, place: Ints, window: int) -> tuple[Ints, Floats, Floats, Bools]:
+    """Each candidate's best split between the two levels, the old level, the step, and if it is clear."""
     padded = np.pad(values[series], ((0, 0), (window, window)), constant_values=np.nan)
     near = np.take_along_axis(padded, place[:, None] + np.arange(2 * window), 1)
     old, new = median(near[:, :window]), median(near[:, window:])
@@ -121,8 +117,7 @@ def _located(values: Floats, series: Ints, place: Ints, z: Floats, window: int) 
     split = split[:, window // 2 : -(window // 2)]
     possible = ~np.isnan(near[:, window // 2 : -(window // 2)])
     place = place - window + window // 2 + np.where(possible, split, -np.inf).argmax(axis=1)
-    steps = pd.DataFrame({"series": series, "place": place, "old": old, "size": new - old, "z": z})
-    return steps[distinct & (place > 0)]
+    return place, old, new - old, distinct
 
 
 def _side(values: Floats, old: Floats, new: Floats) -> Floats:
@@ -131,30 +126,24 @@ def _side(values: Floats, old: Floats, new: Floats) -> Floats:
     return np.nan_to_num(np.clip((values - old[:, None]) / half - 1, -1, 1))
 
 
-def _last_place(calm: Floats, steps: pd.DataFrame) -> Ints:
-    """Where each new level ends: at the next step, or where the series has gone back."""
-    series, place, old, size = (steps[name].to_numpy() for name in ("series", "place", "old", "size"))
-    following = steps.groupby("series")["place"].shift(-1).fillna(calm.shape[1]).to_numpy()
-    places = np.arange(calm.shape[1])
+def _last_place(side: Floats, place: Ints, following: Ints) -> Ints:
+    """Where each new level ends: at the `following` step, or where the series has gone back."""
+    places = np.arange(side.shape[1])
     within = (place[:, None] <= places) & (places < following[:, None])
-    lead = (_side(calm[series], old, old + size) * within).cumsum(axis=1)
-    return np.where(within, lead, -np.inf).argmax(axis=1)
+    return np.where(within, (side * within).cumsum(axis=1), -np.inf).argmax(axis=1)
 
 
-def _lasting_size(values: Floats, steps: pd.DataFrame, last: Ints, window: int) -> Floats:
+def _lasting_size(values: Floats, place: Ints, last: Ints, way: Floats, window: int) -> Floats:
     """Each new level against as long a stretch before it, or 0 if that turns the step round.
 
     The year before may have been an epidemic, which is no baseline for the many years after it.
     """
-    series, place, size = (steps[name].to_numpy()[:, None] for name in ("series", "place", "size"))
-    since, length = np.arange(values.shape[1]) - place, last[:, None] - place + 1
-    own = values[series[:, 0]]
-    new = median(np.where((since >= 0) & (since < length), own, np.nan))
+    since, length = np.arange(values.shape[1]) - place[:, None], (last - place + 1)[:, None]
+    new = median(np.where((since >= 0) & (since < length), values, np.nan))
     old = [
-        median(np.where((since < 0) & (since >= -reach), own, np.nan))
+        median(np.where((since < 0) & (since >= -reach), values, np.nan))
         for reach in (window, np.maximum(length, window))
     ]
-    way = np.sign(size[:, 0])
     return way * np.maximum(np.min(way * (new - np.array(old)), axis=0), 0)
 
 
