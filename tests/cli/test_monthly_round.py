@@ -235,6 +235,31 @@ def test_a_line_returns_when_it_grows(count, answer):
     assert "N7" not in units(screened([log, line.assign(answer="correct")], reports(month, changes)))
 
 
+def _shifted(until, second=1):
+    """N7 has four times its cases from March 2023, and `second` times that from October."""
+    table = reports(until)
+    for month, factor in ("2023-03", 4), ("2023-10", second):
+        table.loc[(table["unit"] == "N7") & (table["month"] >= month), "cases"] *= factor
+    return table
+
+
+@pytest.mark.parametrize(("answer", "stays_off"), [("correct", True), ("wrong", False), ("outbreak", False)])
+def test_a_shift_that_goes_on_stays_answered_only_if_it_is_correct(answer, stays_off):
+    line = screened(table=_shifted("2023-09")).findings().query("unit == 'N7'")
+    assert line["kind"].tolist() == ["shift"]
+    log = line.assign(answer=answer)
+    for month in ("2023-10", "2023-11", "2024-03"):
+        s = screened(log, _shifted(month), since="last")
+        assert ("N7" not in units(s)) == stays_off
+        log = s.answer_log()
+
+
+@pytest.mark.parametrize("month", ["2023-10", "2024-03"])
+def test_an_answered_shift_hides_nothing_new(month):
+    log = screened(table=_shifted("2023-09")).findings().query("unit == 'N7'").assign(answer="correct")
+    assert ("N7", "2023-10") in listed(screened(log, _shifted(month, second=5), since="last").findings())
+
+
 def _north_times(factor, first):
     table = reports(changes=dict.fromkeys(PLANTED, 200))
     chosen = (table["district"] == "North") & (table["month"] >= first)

@@ -25,6 +25,7 @@ _SPELLINGS = {
     PENDING: "stillchecking checking pending open unknown dontknow notsure na",
 }
 MEANINGS = {word: meaning for meaning, words in _SPELLINGS.items() for word in words.split()} | {"": PENDING}
+PASSING = ("outbreak", "realoutbreak", "stockout")
 # A sum does not show whether these kinds' reports are as they were, so an answer needs its line.
 ONLY_WITH_A_LINE = ("region", "swapped")
 
@@ -48,6 +49,11 @@ def meaning_of(answer: str, corrected: float) -> str:
     """A corrected value without a known word says that the report was wrong."""
     meaning = MEANINGS.get(keyword(answer), OTHER)
     return WRONG if meaning in (PENDING, OTHER) and not np.isnan(corrected) else meaning
+
+
+def is_passing(answer: str) -> bool:
+    """Whether an answer names a cause that should end, so that its going on is news."""
+    return keyword(answer) in PASSING
 
 
 def same_count(one: float, other: float) -> bool:

@@ -22,6 +22,7 @@ from undue.surveillance.quality.answers import (
     WRONG,
     Cells,
     Locator,
+    is_passing,
     meaning_of,
     same_count,
     total,
@@ -101,14 +102,18 @@ def _decided(
 ) -> tuple[list[Decision], bool]:
     """What an answer about `cells` settles, and whether that is the whole of its line as it is now.
 
-    Nobody has seen the periods that a line has gained since. Only a closure explains more blanks or zeros.
+    Nobody has seen the periods that a line has gained since. Only a closure explains more blanks or zeros,
+    and a shift that is right explains its own going on: an odd report or a new step in it has its own line.
     """
     covered, whole, kind = [cells], False, answer.kind
     if answer.line >= 0:
-        kind = kind or locator.findings.table["kind"].iat[answer.line]
+        kind_now = locator.findings.table["kind"].iat[answer.line]
+        kind = kind or kind_now
         own, *others = locator.cells_of(answer.line)
         gained = own.of(locator.cases)[own.period > cells.period.max()]
-        whole = not len(gained) or (meaning == CLOSED and np.isnan(corrected) and not (gained > 0).any())
+        still_closed = meaning == CLOSED and not (gained > 0).any()
+        new_level = kind == kind_now == "shift" and meaning == RIGHT and not is_passing(answer.answer)
+        whole = not len(gained) or ((still_closed or new_level) and np.isnan(corrected))
         if whole and np.isnan(corrected):
             covered += [own, *others]
     return [
