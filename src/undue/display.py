@@ -1,6 +1,6 @@
 """How a result record shows itself: it lists sentences and tables, which become text or HTML here."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from html import escape
 from importlib import import_module
 from types import ModuleType
@@ -13,6 +13,10 @@ class Table(NamedTuple):
     header: Sequence[str]
     rows: Sequence[Sequence[object]]  # cells as they are to be shown
     left: Collection[int] = (0,)  # the columns of words; the others are numbers
+
+    @classmethod
+    def of(cls, columns: Mapping[str, Iterable[object]], left: Collection[int] = (0,)) -> "Table":
+        return cls(list(columns), list(zip(*columns.values(), strict=True)), left)
 
 
 Block = str | Table

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from undue.analysis.result import Finding, check_share
+from undue.analysis.result import Finding, model_table, require
 from undue.display import wording
 from undue.engine.arrays import lazy
-from undue.errors import InputError
-from undue.model import tables
+from undue.errors import check_share
 from undue.model.adequacy import evidence_against
 from undue.model.diagnostics import Diagnostics
 from undue.model.inference import LEVEL
@@ -29,11 +28,11 @@ class ModelChecks(Finding):
     @lazy
     def table(self) -> pd.DataFrame:
         """One line for each check that applies, in each group: check, statistic, p_value, failed, advice."""
-        lines, groups = self.lines, self.of.groups
+        lines = self.lines
         advice = {name: wording(self).advice(name, self.of) for name in lines["check"].unique()}
         columns = {name: lines[name].array for name in ("check", "statistic", "p_value", "failed")}
         columns["advice"] = lines["check"].map(advice).where(lines["failed"], "").array
-        return tables.table(columns, None if groups is None else groups[lines["model"]].to_frame(), None)
+        return model_table(self.of, lines["model"].to_numpy(), columns)
 
     @lazy
     def faults(self) -> pd.DataFrame:
@@ -54,10 +53,7 @@ def check(d: Diagnostics, level: float = LEVEL) -> ModelChecks:
     tests. A departure that is too small to matter does not fail, nor one that goes with a few extreme rows.
     Robust, clustered and survey errors assume none of these things, so no check applies under them.
     """
-    if not isinstance(d, Diagnostics):
-        raise InputError(
-            f"This needs the result of undue.diagnose or undue.from_*, and got {type(d).__name__}."
-        )
+    require(d, Diagnostics, "undue.diagnose or undue.from_*")
     check_share("level", level)
     d = d.excerpt.sample
     d.check_unchanged()

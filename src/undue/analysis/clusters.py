@@ -6,14 +6,35 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from undue.analysis.result import grouping
 from undue.engine.arrays import Ints
 from undue.errors import InputError, unknown
-from undue.model.diagnostics import Diagnostics
+from undue.model.diagnostics import Diagnostics, group_codes
 from undue.model.error_choice import Grouping
+from undue.model.formula.options import read_by
 from undue.terminal import label_text
 
 Clusters = Mapping[str, list[Hashable]]  # a column's name, and some of its values
+
+
+def grouping(d: Diagnostics, by: Any, option: str) -> tuple[Ints, pd.Index]:
+    """Each row's group, -1 where it is missing, and the groups' labels. A level of the index is a column."""
+    if isinstance(by, Grouping):  # a model's own clusters
+        return by.codes, pd.Index(by.labels, name=by.name, tupleize_cols=False)
+    if isinstance(by, str) and any(term.grouping == by for term in d.design.structure.random):
+        own = d.design.groupings[by]
+        return own.codes.astype(np.intp), own.categories.rename(by)
+    frame = pd.DataFrame(index=d.index) if d.design.data is None else d.design.data
+    asked = [name for name in (by if isinstance(by, list) else [by]) if isinstance(name, str)]
+    if levels := [name for name in d.index.names if name in asked]:
+        frame = frame.assign(**{name: d.index.get_level_values(name) for name in levels if name not in frame})
+    elif d.design.data is None and isinstance(by, str):
+        raise InputError(
+            f"This model was not fitted from a table, so it has no column {by!r}. "
+            f"Give `{option}` one label per row."
+        )
+    if (keys := read_by(by, frame, option)) is None:
+        raise InputError(f"`{option}` needs a column's name, or one label per row.")
+    return group_codes(keys)
 
 
 def clusters_of(d: Diagnostics, by: Any, option: str) -> Grouping:
@@ -22,9 +43,8 @@ def clusters_of(d: Diagnostics, by: Any, option: str) -> Grouping:
         if isinstance(by, str) and by == own.name:
             return own
     codes, labels = grouping(d, by, option)
-    return Grouping(
-        " and ".join(str(name) for name in labels.names if name is not None) or "cluster", codes, labels
-    )
+    name = " and ".join(str(name) for name in labels.names if name is not None)
+    return Grouping(name or "cluster", codes, labels)
 
 
 def rows_in(d: Diagnostics, wanted: Mapping[Any, Any]) -> tuple[Ints, Clusters]:

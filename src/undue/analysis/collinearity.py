@@ -9,7 +9,7 @@ import pandas as pd
 
 from undue.analysis.centring import Products, centred_geometry, products_of
 from undue.analysis.geometry import Geometry, geometry_of
-from undue.analysis.result import Finding, check_fitted, check_result
+from undue.analysis.result import Finding, check_fitted
 from undue.analysis.symptoms import Symptoms, symptoms_of
 from undue.engine.arrays import Bools, Floats, Ints
 from undue.engine.estimators.capabilities import HasNestedFits
@@ -51,7 +51,6 @@ def collinearity(d: Diagnostics) -> Collinearity:
     error. `vif_centred` is the VIF once powers and interactions are formed from centred predictors. `level`
     is ok, concerning (above 5), serious (above 10), structural (centring cures it) or aliased.
     """
-    check_result(d, "collinearity")
     check_fitted(d, "collinearity")
     fit = d.require(HasNestedFits, "collinearity")
     with np.errstate(all="ignore"), serial_blas():

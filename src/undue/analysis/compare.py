@@ -8,17 +8,17 @@ import numpy as np
 import pandas as pd
 
 from undue.analysis.clusters import Clusters, rows_in
+from undue.analysis.conclusions import figures_of
 from undue.analysis.overturn import Overturn
-from undue.analysis.result import check_fitted, check_result, check_share, row_table
+from undue.analysis.result import check_fitted, check_result, is_least_squares, model_table, row_table
 from undue.analysis.sensitivity import ESTIMATES, Sensitivity, is_quick, sensitivity, without_rows
 from undue.analysis.transform import transformed_fit
 from undue.display import wording
 from undue.engine.arrays import Bools, Floats, Ints, lazy, times
-from undue.engine.estimators.capabilities import HasLinearPredictor, HasRobustFit, RobustFit
-from undue.errors import InputError
+from undue.engine.estimators.capabilities import HasRobustFit, RobustFit
+from undue.errors import InputError, check_share
 from undue.model.diagnostics import Diagnostics
 from undue.model.inference import LEVEL, two_sided_p, wald_statistic
-from undue.model.tables import table
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -40,8 +40,7 @@ class Comparison(Sensitivity):
     @property
     def fits_at_hand(self) -> pd.DataFrame:
         """The same, but without PRESS where that would be slow."""
-        fit = self.full.fit
-        closed_form = not fit.exact or (isinstance(fit, HasLinearPredictor) and fit.is_least_squares)
+        closed_form = not self.full.fit.exact or is_least_squares(self.full)
         return self.fits if closed_form or is_quick(self.full) else self._fits(press=False)
 
     @lazy
@@ -75,8 +74,7 @@ class Comparison(Sensitivity):
         models = self.models
         first, second = _described(d, shared), _described(self.refit, shared)
         columns = {name: np.column_stack([first[name], second[name]])[models].ravel() for name in first}
-        keys = None if d.groups is None else d.groups[models.repeat(2)].to_frame()
-        return table({"fit": ["with", "without"] * len(models), **columns}, keys, None)
+        return model_table(d, models.repeat(2), {"fit": ["with", "without"] * len(models), **columns})
 
 
 def compare(
@@ -107,14 +105,10 @@ def compare(
     rescaled, power = (None, None) if transform is None else transformed_fit(d, transform)
     shared = {field.name: getattr(both, field.name) for field in fields(both)}
     found = Comparison(**shared, robust=sturdy, transformed=rescaled, power=power)
-    further = {}
     if sturdy is not None:
-        further["robust"] = _robust_figures(d, sturdy)
+        found.coefficients[[f"{name}_robust" for name in ESTIMATES]] = _robust_figures(d, sturdy).T
     if rescaled is not None:
-        own = rescaled.inference
-        further["transformed"] = np.concatenate([rescaled.fit.estimates.coef, own.std_error, own.p_value])
-    for kind, values in further.items():
-        found.coefficients[[f"{name}_{kind}" for name in ESTIMATES]] = values.T
+        found.coefficients[[f"{name}_transformed" for name in ESTIMATES]] = figures_of(rescaled)[:, 0].T
     return found
 
 

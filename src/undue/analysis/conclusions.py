@@ -11,13 +11,12 @@ import numpy as np
 import pandas as pd
 
 from undue.analysis.outliers import tested
-from undue.analysis.result import model_of
+from undue.analysis.result import group_label, model_of, model_table
 from undue.engine.arrays import Bools, Floats, Ints
 from undue.engine.estimators.capabilities import HasPredictive
 from undue.model.diagnostics import Diagnostics
 from undue.model.focus import own_places
 from undue.model.inference import LEVEL
-from undue.model.tables import table
 from undue.model.term_tests import term_tests
 
 # The gravest first. The last is of a coefficient that is significant in neither fit.
@@ -80,7 +79,7 @@ class Conclusions:
         d = self.d
         return Change(
             term=list(d.focus.terms)[term],
-            group=None if d.groups is None else d.groups[[model]].tolist()[0],
+            group=group_label(d, model),
             kind=KINDS[self.kinds[model, term]],
             joint=bool(self.joint[term]),
             coefficient=d.term_names[model, self.places[model, term]],
@@ -92,7 +91,7 @@ class Conclusions:
     def table(self, models: Ints) -> pd.DataFrame:
         """A line for each term that these models estimate."""
         lines, terms = np.nonzero(self.df[models])
-        at, groups = (models[lines], terms), self.d.groups
+        at = models[lines], terms
         columns = {
             "term": np.array(list(self.d.focus.terms), object)[terms],
             "df": self.df[at],
@@ -101,15 +100,17 @@ class Conclusions:
             "shift": self.shift[at],
             "change": np.array(KINDS, object)[self.kinds[at]],
         }
-        return table(columns, None if groups is None else groups[at[0]].to_frame(), None)
+        return model_table(self.d, at[0], columns)
+
+
+def figures_of(d: Diagnostics) -> Floats:
+    """The estimates, errors and p-values, (3, G, p)."""
+    return np.stack([d.fit.estimates.coef, d.inference.std_error, d.inference.p_value])
 
 
 def side_by_side(d: Diagnostics, refit: Diagnostics) -> tuple[Floats, Floats, Floats]:
-    """Each fit's estimates, errors and p-values, (3, G, p), and the shifts in the full fit's errors."""
-    before, after = (
-        np.stack([one.fit.estimates.coef, one.inference.std_error, one.inference.p_value])
-        for one in (d, refit)
-    )
+    """Each fit's figures, and the shifts in the full fit's errors."""
+    before, after = figures_of(d), figures_of(refit)
     after[:, refit.fit.undetermined(d.fit)] = np.nan
     with np.errstate(all="ignore"):
         return before, after, np.where(before[1] > 0, (after[0] - before[0]) / before[1], np.nan)

@@ -20,31 +20,10 @@ from undue.model.inference import LEVEL
 from undue.model.ranking import ranking_of
 
 QUOTED = "cooks_d", "fitted", "hat", "std_resid", "student_resid", "press_resid", "rms_change"
-PARAGRAPHS: Sequence[Sequence[Tag]] = (
-    ("headline", "finding"),
-    ("distance", "broken rules"),
-    ("effect",),
-    ("note",),
-)
-
-
-class RowsModel(NamedTuple):
-    """The model that a row belongs to."""
-
-    group: Hashable | None
-    status: int
-    n: int
-    trace: float  # the sum of its leverages
-    ranked: int  # rows that have a Cook's distance
-    dfbetas_limit: float
-    response: str
-    denominator: str | None  # exposure or trials
-    yes_or_no: bool  # the response is 0 or 1 in every row
+PARAGRAPHS: Sequence[Sequence[Tag]] = ("finding",), ("distance", "broken rules"), ("effect",), ("note",)
 
 
 class FocusStanding(NamedTuple):
-    terms: Sequence[str]
-    coefficients: Sequence[str]
     distance: float
     rank: int
     influential: bool
@@ -65,7 +44,6 @@ class Explanation(Finding):
     coefficients: pd.DataFrame  # by term: estimate, estimate_without, dfbetas, shift
     focus: FocusStanding | None  # where rows are ranked by the focus
     rescaled: str | None  # the family whose dispersion scales its measures, if not the model's own
-    time: float | None  # of a survival model
     exact: bool  # its measures are of true deletion
     position: int
     namesakes: int  # rows with its label
@@ -73,7 +51,10 @@ class Explanation(Finding):
     breaches: Sequence[Breach]
     following: tuple[Hashable, float] | None  # the next row by Cook's distance, and that
     unusual: str | None  # the column in which it lies furthest out
-    model: RowsModel
+    of: Diagnostics
+    model: int  # the one that the row belongs to
+    peers: int  # the rows of that model that have a Cook's distance
+    yes_or_no: bool  # the response is 0 or 1 in all of them
 
     def blocks(self) -> Iterator[Block]:
         """What the row is, how far it stands out, and what follows."""
@@ -116,7 +97,6 @@ def explain_position(asked: Diagnostics, at: int, namesakes: int = 1) -> Explana
         coefficients=_coefficients(d, at, code, values, asked.inference.std_error[code]),
         focus=_focus(asked, at, code),
         rescaled=None if d is asked else d.design.family.name,
-        time=None if d.design.time is None else float(d.design.time[at]),
         exact=method_that_ran(d) == "exact" or bool(d.fit.exact_rows()[at]),
         position=at,
         namesakes=namesakes,
@@ -124,7 +104,10 @@ def explain_position(asked: Diagnostics, at: int, namesakes: int = 1) -> Explana
         breaches=breaches,
         following=(next_label, float(below[following])) if below[following] > 0 else None,
         unusual=_unusual(d, at, code, peers) if "hat" in broken else None,
-        model=_model(d, code, peers),
+        of=d,
+        model=code,
+        peers=int(np.count_nonzero(~np.isnan(peers))),
+        yes_or_no=d.design.trials is None and bool(np.isin(d.data.y[~np.isnan(peers)], (0, 1)).all()),
     )
 
 
@@ -132,30 +115,8 @@ def _focus(d: Diagnostics, at: int, code: int) -> FocusStanding | None:
     by_focus, distances, past = ranking_of(d)
     if not by_focus or np.isnan(distances[at]):
         return None
-    return FocusStanding(
-        terms=list(d.focus.terms),
-        coefficients=[d.design.columns[column] for column in d.focus.columns],
-        distance=float(distances[at]),
-        rank=int(np.count_nonzero((distances > distances[at]) & (model_of(d) == code))) + 1,
-        influential=bool(past[at]),
-    )
-
-
-def _model(d: Diagnostics, code: int, peers: Floats) -> RowsModel:
-    fit, design = d.fit.estimates, d.design
-    return RowsModel(
-        group=None if d.groups is None else d.groups[[code]].tolist()[0],
-        status=fit.status[code],
-        n=fit.n[code],
-        trace=d.fit.trace()[code],
-        ranked=int(np.count_nonzero(~np.isnan(peers))),
-        dfbetas_limit=d.limits["dfbetas"][code],
-        response=design.response,
-        denominator=next(
-            (name for name in ("exposure", "trials") if getattr(design, name) is not None), None
-        ),
-        yes_or_no=design.trials is None and bool(np.isin(d.data.y[~np.isnan(peers)], (0, 1)).all()),
-    )
+    above = np.count_nonzero((distances > distances[at]) & (model_of(d) == code))
+    return FocusStanding(distance=float(distances[at]), rank=int(above) + 1, influential=bool(past[at]))
 
 
 def _coefficients(

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from undue.analysis.result import Finding, check_fitted, check_result, grouping, keys_of, model_of
+from undue.analysis.clusters import grouping
+from undue.analysis.result import Finding, check_fitted, keys_of, model_of
 from undue.engine.arrays import Bools, Floats, Ints, lazy
 from undue.engine.estimators.interface import Status
 from undue.errors import InputError, check_share, counted, listing
@@ -61,17 +62,21 @@ class Groups(Finding):
         names = self.table.index.names[keys_of(self.full) :]
         return " and ".join(map(str, names))
 
+    @property
+    def ranked(self) -> pd.DataFrame:
+        """The lines of the groups that have rows in the fit, the most influential first."""
+        return self.table.iloc[self.ranking].query("n > 0")
+
     @lazy
     def ranking(self) -> Ints:
         """The groups' places, the most influential first."""
         return np.argsort(-self.table[self.ranked_by].to_numpy(), kind="stable")
 
-    def lacking(self, label: Any) -> list[str] | None:
-        """The coefficients that have no finite estimate without this group; None if no other has one."""
-        at = self.table.index.tolist().index(label)
+    def lacking(self, at: int) -> list[str]:
+        """The coefficients that have no finite estimate without the group at this place, if any has one."""
         model, lost = self.deleted.models[at], np.isnan(self.changes[at])
         estimated = ~np.isnan(self.full.fit.estimates.coef[model])
-        return None if lost.all() else self.full.term_names[model, lost & estimated].tolist()
+        return [] if lost.all() else self.full.term_names[model, lost & estimated].tolist()
 
     @property
     def leading_model(self) -> int:
@@ -109,6 +114,16 @@ class Groups(Finding):
         crossed = after >= self.level if before < self.level else after < self.level
         return lines.assign(changed=crossed & np.isfinite(before))
 
+    def with_all_rows(self, name: str) -> tuple[float, float, Floats]:
+        """One coefficient's estimate, p-value and interval in the leading model."""
+        d = self.full
+        at = self.leading_model, d.term_names[self.leading_model].tolist().index(name)
+        return (
+            d.fit.estimates.coef[at],
+            d.inference.p_value[at],
+            np.array(d.inference.interval(self.level))[:, *at],
+        )
+
     def _estimates(self, listed: list[int], tested: bool = True) -> pd.DataFrame:
         d, models = self.full, self.deleted.models
         wanted = own_places(d.design, d.fit, listed)
@@ -140,7 +155,6 @@ def groups(d: Diagnostics, by: Any, *, level: float = LEVEL) -> Groups:
     standard errors. A group that alone determines a focus coefficient has the status "no_estimate" and
     infinite distances. Where `d` has a model per group, each loses its own clusters.
     """
-    check_result(d, "groups")
     check_fitted(d, "groups", several=True)
     check_share("level", level)
     given, labels = grouping(d, by, "by")

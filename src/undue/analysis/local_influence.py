@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from undue.analysis.result import Finding, check_fitted, check_result, row_table
+from undue.analysis.result import Finding, check_fitted, largest, row_table
 from undue.engine.arrays import Floats, Ints, lazy
 from undue.errors import InputError
 from undue.model.cutoffs import exceeds
@@ -39,8 +39,7 @@ class LocalInfluence(Finding):
     @lazy
     def top(self) -> Ints:
         """The positions of the rows with most of the direction."""
-        order = np.argsort(-np.abs(self.direction), kind="stable")[:LEADING]
-        return order[~np.isnan(self.direction[order])]
+        return largest(np.abs(self.direction), LEADING)
 
     @property
     def leading(self) -> pd.DataFrame:
@@ -55,7 +54,6 @@ def local_influence(d: Diagnostics) -> LocalInfluence:
     2 l' S I^-1 S' l in the direction l. Rows of one sign in the greatest direction pull the same way, so it
     can show a set of rows that single deletions miss. The dispersion is held at its estimate.
     """
-    check_result(d, "local_influence")
     check_fitted(d, "local_influence")
     estimates, used = d.fit.estimates, d.fit.used
     bread, (x, factor) = d.fit.observed()

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from undue.analysis.outliers import bonferroni, tested
-from undue.analysis.result import Finding, check_fitted, check_result, keys_of, model_of, row_table
+from undue.analysis.result import Finding, check_fitted, keys_of, model_of, row_table
 from undue.engine.arrays import Floats, Ints
 from undue.engine.estimators.capabilities import HasRobustFit
 from undue.errors import InputError
@@ -42,7 +42,6 @@ def masking(d: Diagnostics, *, seed: int = 0) -> Masking:
     `p_bonferroni` tests a row against that fit, `p_single` is the same from `outlier_test`, and `hidden`
     marks a row which that test misses. With a model per group, each is searched by itself.
     """
-    check_result(d, "masking")
     check_fitted(d, "masking", several=True)
     if not (isinstance(seed, int | np.integer) and seed >= 0):
         raise InputError(f"seed is {seed!r}. It must be a whole number, 0 or more.")

@@ -6,10 +6,11 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from undue.analysis.result import Finding, check_result, check_share, keys_of, model_of, row_table
+from undue.analysis.result import Finding, check_result, keys_of, model_of, row_table
 from undue.engine.arrays import Floats, Ints
 from undue.engine.estimators.capabilities import HasPredictive
 from undue.engine.estimators.interface import STATUS_WORDS
+from undue.errors import check_share
 from undue.model.diagnostics import Diagnostics
 from undue.model.inference import LEVEL, two_sided_p
 from undue.model.tables import table

@@ -10,10 +10,10 @@ import pandas as pd
 from undue.analysis.clusters import clusters_of
 from undue.analysis.overturn_refits import Question, Step
 from undue.analysis.overturn_search import search
-from undue.analysis.result import Finding, check_fitted, check_result, check_share
+from undue.analysis.result import Finding, check_fitted
 from undue.engine.arrays import Ints
 from undue.engine.run.threads import serial_blas
-from undue.errors import InputError, UnsupportedError, unknown
+from undue.errors import InputError, UnsupportedError, check_share, unknown
 from undue.model.diagnostics import Diagnostics
 from undue.model.error_choice import Grouping, choose_errors
 from undue.model.inference import LEVEL, Inference, two_sided_p
@@ -69,7 +69,6 @@ def overturn(
     rows. The search stops at `max_share` of them: by default a tenth, or 10 if that is more. Every figure in
     the result comes from a true refit, but a smaller set may exist.
     """
-    check_result(d, "overturn")
     check_fitted(d, "overturn")
     check_share("level", level)
     if goal not in GOALS:

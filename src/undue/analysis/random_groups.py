@@ -53,17 +53,12 @@ class RandomGroups(Finding):
     @lazy
     def table(self) -> pd.DataFrame:
         """A line for each level of each grouping, from its most influential."""
-        parts = {name: ranked(found) for name, found in self.deleted.items()}
+        parts = {name: found.ranked for name, found in self.deleted.items()}
         return pd.concat(parts, names=["group", "level"]).reset_index()
 
     @property
     def most_influential(self) -> pd.DataFrame:
         return self.table.groupby("group", sort=False).head()
-
-
-def ranked(found: Groups) -> pd.DataFrame:
-    """The levels that have rows in the fit."""
-    return found.table.iloc[found.ranking].query("n > 0")
 
 
 def random_groups(d: Diagnostics, level: float = LEVEL) -> RandomGroups | None:
@@ -73,7 +68,7 @@ def random_groups(d: Diagnostics, level: float = LEVEL) -> RandomGroups | None:
     deleted = {name: groups(d, name, level=level) for name in groupings}
     without_top = []
     for name, found in deleted.items():
-        if (top := ranked(found).iloc[0])["flagged"] and top["status"] != "no_estimate":
+        if (top := found.ranked.iloc[0])["flagged"] and top["status"] != "no_estimate":
             with suppress(InputError):  # there is no fit without it
                 rows = np.flatnonzero(groupings[name] == top.name)
                 without_top.append(without_rows(d, rows[d.fit.used[rows]], level, {name: [top.name]}))

@@ -1,27 +1,28 @@
 """What the follow-up analyses share: the form of a result, and the checks on what is asked."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from functools import wraps
+from typing import Any, ClassVar, Literal, TypeVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
 
 from undue.display import Block, Displayed, wording
-from undue.engine.arrays import Ints, lazy
+from undue.engine.arrays import Floats, Ints, lazy
 from undue.engine.estimators.capabilities import HasLinearPredictor
 from undue.engine.estimators.interface import Fitted
 from undue.errors import InputError
-from undue.errors import check_share as check_share
 from undue.model import tables
-from undue.model.diagnostics import Diagnostics, group_codes
-from undue.model.error_choice import Grouping
-from undue.model.formula.options import read_by
+from undue.model.diagnostics import Diagnostics
 from undue.model.status import failure
 
-# A headline opens the findings. A note says how far to trust them, and a change is one of `changes`.
-Tag = Literal["headline", "finding", "symptom", "distance", "broken rules", "effect", "note", "change"]
-FINDINGS: tuple[Tag, ...] = "headline", "finding", "symptom", "distance", "broken rules", "effect"
+T = TypeVar("T")
+
+# A note says how far to trust the findings, and a change is one of `changes`.
+Tag = Literal["finding", "symptom", "distance", "broken rules", "effect", "note", "change"]
+FINDINGS: tuple[Tag, ...] = "finding", "symptom", "distance", "broken rules", "effect"
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -39,7 +40,7 @@ class Finding(Displayed):
 
     @property
     def headline(self) -> str:
-        return self.said("headline")[0]
+        return self.findings[0]
 
     @property
     def findings(self) -> list[str]:
@@ -79,31 +80,75 @@ def row_table(d: Diagnostics, positions: Ints, columns: Mapping[str, Any]) -> pd
     return tables.table(columns, None if d.design.by is None else d.design.by.iloc[positions], index)
 
 
+def model_table(d: Diagnostics, models: Ints, columns: Mapping[str, Any]) -> pd.DataFrame:
+    """A table whose lines are of these models, with their groups where there are groups."""
+    return tables.table(columns, None if d.groups is None else d.groups[models].to_frame(), None)
+
+
+def require(result: object, kind: type[T], source: str) -> T:
+    if not isinstance(result, kind):
+        raise InputError(f"This needs the result of {source}, and was given a {type(result).__name__}.")
+    return result
+
+
+def once_per_result(compute: Callable[[Diagnostics], T]) -> Callable[[Diagnostics], T]:
+    """For work that is shared. What is kept must not refer to the result, which could not be freed."""
+    kept: WeakKeyDictionary[Diagnostics, T] = WeakKeyDictionary()
+
+    @wraps(compute)
+    def cached(d: Diagnostics) -> T:
+        if d not in kept:
+            kept[d] = compute(d)
+        return kept[d]
+
+    return cached
+
+
+def largest(values: Floats, count: int) -> Ints:
+    """The positions of the largest values, in order. NaN is never among them."""
+    sample = values[:: len(values) // (20 * count + 1) + 1]
+    # The count-th largest of some is at most that of all, so few values are left to sort.
+    floor = np.sort(sample[~np.isnan(sample)])[-count:][:1] if count else [np.inf]
+    enough = np.count_nonzero(~np.isnan(sample)) >= count
+    places = np.flatnonzero(values >= (floor[0] if enough else -np.inf))
+    if 0 < count < len(places):
+        places = places[values[places] >= np.partition(values[places], -count)[-count]]
+    return places[np.argsort(-values[places], kind="stable")[:count]]
+
+
 def check_result(d: object, analysis: str) -> None:
-    if not isinstance(d, Diagnostics):
-        raise InputError(
-            "This needs the result of undue.diagnose or undue.from_* on a table in memory, "
-            f"and got {type(d).__name__}."
-        )
-    d.require(Fitted, analysis)
+    require(d, Diagnostics, "undue.diagnose or undue.from_* on a table in memory").require(Fitted, analysis)
 
 
 def check_fitted(d: Diagnostics, analysis: str, several: bool = False) -> None:
     """Refuse anything but one fitted model or, if the analysis takes `several`, one for each group."""
+    check_result(d, analysis)
     if d.groups is not None and not several:
         raise InputError(
             f"{analysis} works on one model, and this result has one per group. Choose a group with "
-            f"d.group({d.groups[:1].tolist()[0]!r}), or on the command line with --where in place of --by."
+            f"d.group({group_label(d, 0)!r}), or on the command line with --where in place of --by."
         )
     fit = d.fit.estimates
     if d.groups is None and not fit.fitted[0]:
         raise InputError(failure(fit.status[0], fit.n[0], len(d.design.columns), d.design.family))
 
 
+def is_least_squares(d: Diagnostics) -> bool:
+    return isinstance(d.fit, HasLinearPredictor) and d.fit.is_least_squares
+
+
 def method_that_ran(d: Diagnostics) -> str:
     """Where deletion has a closed form, it is exact whichever method was asked for."""
-    closed_form = isinstance(d.fit, HasLinearPredictor) and d.fit.is_least_squares
-    return "exact" if closed_form or d.fit.exact else d.method
+    return "exact" if is_least_squares(d) or d.fit.exact else d.method
+
+
+def focus_names(d: Diagnostics) -> list[str]:
+    """The coefficients of the focus."""
+    return [d.design.columns[at] for at in d.focus.columns]
+
+
+def group_label(d: Diagnostics, model: int) -> Hashable | None:
+    return None if d.groups is None else d.groups[[model]].tolist()[0]
 
 
 def keys_of(d: Diagnostics) -> int:
@@ -114,27 +159,3 @@ def keys_of(d: Diagnostics) -> int:
 def model_of(d: Diagnostics) -> Ints:
     """Each row's model; -1 where its group is missing."""
     return np.zeros(len(d), np.intp) if d.codes is None else d.codes
-
-
-def grouping(d: Diagnostics, by: Any, option: str) -> tuple[Ints, pd.Index]:
-    """Each row's group, -1 where it is missing, and the groups' labels. A level of the index is a column."""
-    if isinstance(by, Grouping):  # a model's own clusters
-        return by.codes, pd.Index(by.labels, name=by.name, tupleize_cols=False)
-    if isinstance(by, str) and any(term.grouping == by for term in d.design.structure.random):
-        own = d.design.groupings[by]
-        return own.codes.astype(np.intp), own.categories.rename(by)
-    frame, asked = d.design.data, by if isinstance(by, list) else [by]
-    if levels := [name for name in d.index.names if any(isinstance(a, str) and a == name for a in asked)]:
-        frame = pd.DataFrame(index=d.index) if frame is None else frame
-        frame = frame.assign(**{name: d.index.get_level_values(name) for name in levels if name not in frame})
-    if frame is None:
-        if isinstance(by, str):
-            raise InputError(
-                f"This model was not fitted from a table, so it has no column {by!r}. "
-                f"Give `{option}` one label per row."
-            )
-        frame = pd.DataFrame(index=d.index)
-    keys = read_by(by, frame, option)
-    if keys is None:
-        raise InputError(f"`{option}` needs a column's name, or one label per row.")
-    return group_codes(keys)

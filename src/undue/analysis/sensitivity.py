@@ -19,7 +19,7 @@ from undue.analysis.conclusions import (
     kinds_of,
     side_by_side,
 )
-from undue.analysis.result import Finding, model_of
+from undue.analysis.result import Finding, focus_names, model_of, model_table
 from undue.engine.arrays import Bools, Floats, Ints, lazy, place_in_run
 from undue.errors import InputError
 from undue.model.diagnostics import Diagnostics
@@ -27,7 +27,6 @@ from undue.model.focus import own_places
 from undue.model.inference import LEVEL
 from undue.model.overview import TOP_ROWS
 from undue.model.ranking import ranking_of, shift_bound
-from undue.model.tables import table
 
 ESTIMATES = ("estimate", "std_error", "p_value")
 QUICK = 200_000  # rows times coefficients, up to which a few more refits take no noticeable time
@@ -91,13 +90,12 @@ class Sensitivity(Finding):
             "shift": shift,
             "change": np.array(KINDS, object)[kinds_of(before, after, self.level)],
         }
-        return table(columns, None if d.groups is None else d.groups[at[0]].to_frame(), None)
+        return model_table(d, at[0], columns)
 
     @lazy
     def in_focus(self) -> Bools:
         """Of each line of `coefficients`."""
-        d = self.full
-        return np.isin(d.term_names[self.lines], [d.design.columns[at] for at in d.focus.columns])
+        return np.isin(self.full.term_names[self.lines], focus_names(self.full))
 
     @lazy
     def unestimated(self) -> list[str]:

@@ -98,7 +98,7 @@ def file_names(flags: Flags) -> list[str]:
 def follow_up(d: "Diagnostics", flags: Flags) -> FollowUp:
     from undue.analysis.checks import check
     from undue.analysis.random_groups import random_groups
-    from undue.analysis.result import check_share
+    from undue.errors import check_share
     from undue.model.overview import ids_of, overview
     from undue.show.words.checks import as_flags, fault_sentences
     from undue.show.words.verdict import usual_checks

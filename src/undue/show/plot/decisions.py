@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 import numpy as np
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from undue.analysis.collinearity import CONCERNING, SERIOUS, Collinearity, collinearity
 from undue.analysis.overturn import Overturn
+from undue.analysis.result import keys_of, require
 from undue.analysis.sensitivity import Sensitivity, sensitivity
 from undue.engine.arrays import Floats
 from undue.errors import counted
 from undue.model.diagnostics import Diagnostics
 from undue.model.ratios import check_ratios
-from undue.show.plot.marks import dot, spots_of
+from undue.show.plot.marks import spots_of
 from undue.show.plot.names import Names
 from undue.show.plot.style import (
+    BAND,
     BLUE,
     DASHED,
     DOTTED,
@@ -26,17 +26,21 @@ from undue.show.plot.style import (
     PLAIN,
     SKY,
     SMALL,
+    Key,
     canvas,
+    dot,
+    draw_dots,
+    draw_limit,
     finish,
     log_scale,
     name_ticks,
     nothing,
-    pick_out,
     ratio_scale,
     short,
     stroke,
+    swatch,
 )
-from undue.show.plot.subject import bare_label, one_model, require, row_words
+from undue.show.plot.subject import bare_label, one_model, row_words
 from undue.show.words.common import clusters_text, percent
 from undue.terminal import number
 
@@ -62,32 +66,19 @@ def vif(result: Diagnostics | Collinearity, ax: Axes | None = None) -> Axes:
     places, drawn, high = np.arange(len(values)), np.minimum(values, edge), values > CONCERNING
     log_scale(ax, "x", [1, edge])
     ax.hlines(places, 1, drawn, np.where(high, ORANGE, GREY).tolist(), linewidth=1.2)
-    for chosen, colour, marker in (
-        (~high, GREY, "o"),
-        (high & (values < edge), ORANGE, "D"),
-        (values > edge, ORANGE, ">"),
-    ):
-        ax.scatter(
-            drawn[chosen],
-            places[chosen],
-            s=26,
-            color=colour,
-            marker=marker,
-            zorder=3,
-            clip_on=False,
-            gid="vif",
-        )
+    draw_dots(ax, drawn[~high], places[~high], GREY, 26, "vif", clip_on=False)
+    for chosen, marker in (high & (values < edge), "D"), (values > edge, ">"):
+        draw_dots(ax, drawn[chosen], places[chosen], ORANGE, 26, "vif", marker=marker, clip_on=False)
     for place, value, at in zip(places, values, drawn, strict=True):
         words, offset = (number(value), (6, 0)) if value < edge else ("aliased", (-34, 6))
         ax.annotate(
             words, (at, place), offset, textcoords="offset points", va="center", fontsize=SMALL, **PLAIN
         )
-    key: list[tuple[Artist, str]] = []
+    key: Key = []
     for limit, dashes, words in (CONCERNING, DOTTED, "concerning"), (SERIOUS, DASHED, "serious"):
-        ax.axvline(limit, color=BLUE, linestyle=dashes, linewidth=1.1, gid="cutoff")
-        key.append((stroke(BLUE, dashes, 1.1), f"{limit}: {words}"))
+        key.append((draw_limit(ax.axvline, limit, dashes=dashes), f"{limit}: {words}"))
     if (eased := centred < 0.9 * values).any():
-        ax.scatter(centred[eased], places[eased], s=60, color=BLUE, marker="|", zorder=4, gid="centred")
+        draw_dots(ax, centred[eased], places[eased], BLUE, 60, "centred", marker="|", zorder=4)
         key.append((dot(BLUE, "|"), "if centred"))
     name_ticks(ax.yaxis, places, table.index)
     ax.set(xlim=(0.95, edge), ylim=(len(places) - 0.4, -0.6))
@@ -119,24 +110,24 @@ def compare(result: Diagnostics | Sensitivity, ax: Axes | None = None, *, expone
     values = np.concatenate([estimates[:, None], both.intervals()[..., table.index]], axis=1)
     values, drawn, unit = _on_one_axis(ax, values, table["std_error"].to_numpy(), exponentiate)
     places = np.arange(len(table))
-    for at, (colour, marker, gid) in enumerate([(BLUE, "o", "with"), (ORANGE, "D", "without")]):
+    for at, (colour, gid) in enumerate([(BLUE, "with"), (ORANGE, "without")]):
         heights, (middle, low, high) = places + (2 * at - 1) * (0.08 + 0.016 * len(table)), drawn[at]
         ax.hlines(heights, low, high, colour, linewidth=1.5, gid=f"{gid} interval")
-        ax.scatter(middle, heights, s=20, color=colour, marker=marker, zorder=3, gid=gid)
+        draw_dots(ax, middle, heights, colour, 20, gid)
         for height, estimate in zip(heights, values[at, 0], strict=True):
             look = {"color": colour, "fontsize": SMALL, "va": "center", **PLAIN}
             words = "no estimate" if np.isnan(estimate) else number(estimate)
             ax.text(1.01, height, words, transform=ax.get_yaxis_transform(), **look)
     ax.axvline(int(exponentiate), color=GREY, linewidth=1, zorder=1)
-    keys = table.iloc[:, : table.columns.get_loc("term")].to_numpy()
+    keys = table.iloc[:, : keys_of(both.full)].to_numpy()
     groups = [f"{short(bare_label(tuple(key)), 12)}: " if len(key) else "" for key in keys]
     name_ticks(ax.yaxis, places, map("{}{}".format, groups, table["term"]), 26)
     ax.set_ylim(len(places) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0)
     left_out = short(clusters_text(both.clusters, 2)) if both.clusters else row_words(both.rows)
-    interval = f", with {100 * (1 - both.level):g}% interval" if both.full.inference.judged else ""
+    interval = f", with {percent(1 - both.level)} interval" if both.full.inference.judged else ""
     return finish(
-        ax, title, unit + interval, "", [(dot(BLUE), "all rows"), (dot(ORANGE, "D"), f"without {left_out}")]
+        ax, title, unit + interval, "", [(dot(BLUE), "all rows"), (dot(ORANGE), f"without {left_out}")]
     )
 
 
@@ -158,21 +149,21 @@ def overturn(result: Overturn, ax: Axes | None = None) -> Axes:
     ax, path = canvas(ax), require(result, Overturn, "undue.overturn").path
     x, y = path["removed"].to_numpy(float), path["estimate"].to_numpy()
     if len(path) > 1:
-        ax.fill_between(x, path["low"], path["high"], color=SKY, alpha=0.3, linewidth=0, gid="band")
+        ax.fill_between(x, path["low"], path["high"], **BAND, gid="band")
     else:
         ax.vlines(x, path["low"], path["high"], SKY, linewidth=8, alpha=0.3, gid="band")
     ax.axhline(0, color=GREY, linewidth=1, zorder=1)
     ax.plot(
         x, y, color=BLUE, linewidth=1.6, marker="o" if len(path) <= 40 else "", markersize=3.5, gid="path"
     )
-    key: list[tuple[Artist, str]] = []
+    key: Key = []
     if path["low"].notna().any():
-        key.append((Patch(color=SKY, alpha=0.3, linewidth=0), f"{percent(1 - result.level)} interval"))
+        key.append((swatch(), f"{percent(1 - result.level)} interval"))
     unit = "row" if result.drop is None else "cluster"
     if result.found:
-        pick_out(ax, x[-1], result.estimate, "overturned")
+        draw_dots(ax, x[-1:], [result.estimate], ORANGE, 34, "overturned", linewidths=0)
         goal = {"sign": "sign flips", "significance": "not significant", "opposite": "significant, reversed"}
-        key.append((dot(ORANGE, "D"), f"{goal[result.goal]} without {counted(int(x[-1]), unit)}"))
+        key.append((dot(ORANGE), f"{goal[result.goal]} without {counted(int(x[-1]), unit)}"))
     else:
         key.append((stroke("none"), "not overturned"))
     # A step of several rows has no one name.
@@ -182,10 +173,5 @@ def overturn(result: Overturn, ax: Axes | None = None) -> Axes:
     spots = spots_of(ax, x[steps], y[steps], names, details)
     Names(ax, spots, spots[:5], np.column_stack([x, y]))
     ax.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
-    return finish(
-        ax,
-        f"Overturning {short(result.term)}",
-        f"{unit}s removed",
-        f"coefficient of {short(result.term)}",
-        key,
-    )
+    term = short(result.term)
+    return finish(ax, f"Overturning {term}", f"{unit}s removed", f"coefficient of {term}", key)

@@ -5,16 +5,17 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
+from matplotlib.lines import Line2D
 
+from undue.analysis.result import largest, once_per_result
 from undue.engine.arrays import Floats
 from undue.engine.estimators.capabilities import HasLinearPredictor
 from undue.errors import InputError
 from undue.model.diagnostics import Diagnostics
 from undue.model.select import term_of
-from undue.show.plot.marks import Labels, dot, draw_rows, influence_key
+from undue.show.plot.marks import Labels, draw_rows, influence_key
 from undue.show.plot.residual import draw_trend
 from undue.show.plot.style import (
     BLUE,
@@ -22,7 +23,10 @@ from undue.show.plot.style import (
     GREEN,
     GREY,
     ORANGE,
+    Key,
     canvas,
+    dot,
+    draw_curve,
     finish,
     nothing,
     root_scale,
@@ -35,8 +39,6 @@ from undue.show.plot.subject import (
     finite_fit,
     group_of,
     influential,
-    largest,
-    once_per_result,
     one_model,
     ranking,
     row_words,
@@ -81,17 +83,13 @@ def added_variable(
     named = named[d.flags["cooks_d"][named] | (pull[named] > d.limits["dfbetas"][0])]
     draw_rows(ax, d, x, y, pull, named, labels)
     ends = np.array([np.nanmin(x), np.nanmax(x)])
-    ax.plot(ends, slope * ends, color=BLUE, linewidth=1.6, zorder=4, gid="fit")
-    key = [(stroke(BLUE), f"slope {number(slope)}"), *influence_key(d)]
+    key = [
+        (draw_curve(ax, ends, slope * ends, BLUE, "-", "fit"), f"slope {number(slope)}"),
+        *influence_key(d),
+    ]
     rest = ", given the rest" + ("" if fit.is_least_squares and d.design.weights is None else ", weighted")
-    is_instrumented = term_of(d.design, j) in d.design.structure.endogenous
-    return finish(
-        ax,
-        f"Added variable: {name}{group}",
-        ("predicted " if is_instrumented else "") + name + rest,
-        _linked(d) + rest,
-        key,
-    )
+    across = f"predicted {name}" if term_of(d.design, j) in d.design.structure.endogenous else name
+    return finish(ax, f"Added variable: {name}{group}", across + rest, _linked(d) + rest, key)
 
 
 def component_residual(
@@ -110,10 +108,8 @@ def component_residual(
     y = component - centre + residual
     draw_rows(ax, d, effect.axis.spread(ax), y, abs(residual), influential(d, 3), labels)
     along, basis = _path(d, effect)
-    ax.plot(
-        *_stepped(effect.axis, along, basis @ coef - centre), color=BLUE, linewidth=1.6, zorder=4, gid="fit"
-    )
-    key: list[tuple[Artist, str]] = [(stroke(BLUE), "fit")]
+    along, heights = _stepped(effect.axis, along, basis @ coef - centre)
+    key: Key = [(draw_curve(ax, along, heights, BLUE, "-", "fit"), "fit")]
     if effect.axis.levels is None:
         key += draw_trend(ax, d, effect.axis, y, fit.working_weights, GREEN, DASHED)
     title = f"Component plus residual: {short(effect.axis.name)}{group}"
@@ -131,22 +127,20 @@ def leave_one_out(
     d = finite_fit(d)
     view, coef = _slice(d, effect), d.fit.estimates.coef
     rows = ranking(d)[np.isfinite(d.cooks_d[ranking(d)])][:MOST_LINES]
-    curves = view.curves(coef - d.measure_at("dfbeta", rows))
+    without = coef - d.measure_at("dfbeta", rows)
+    curves = view.curves(without)
     unit = view.scale(ax)
     draw_rows(ax, d, effect.axis.spread(ax), view.y, d.cooks_d, influential(d, 3), labels)
-    ax.plot(*view.curves(coef)[0].T, color=BLUE, linewidth=1.8, zorder=4, gid="fit")
-    key: list[tuple[Artist, str]] = [(stroke(BLUE), "all rows")]
+    key: Key = [(view.draw(ax, coef, BLUE, "-", "fit"), "all rows")]
     if len(rows):
-        look = {
-            "linewidths": 0.7,
-            "alpha": 0.45,
-            "zorder": 3,
-            "gid": "deleted",
-            "rasterized": curves.size > 10_000,
-        }
-        ax.add_collection(LineCollection(list(curves), colors=GREY, **look), autolim=False)  # type: ignore[arg-type]
-        ax.plot(*curves[0].T, color=ORANGE, linestyle=DASHED, linewidth=1.8, zorder=4, gid="without")
-        key.append((stroke(ORANGE, DASHED), f"without {row_words(d.index[rows[:1]])}"))
+        bundle = LineCollection(
+            list(curves), colors=GREY, linewidths=0.7, alpha=0.45, zorder=3, gid="deleted"
+        )
+        bundle.set_rasterized(curves.size > 10_000)
+        ax.add_collection(bundle, autolim=False)
+        key.append(
+            (view.draw(ax, without[:1], ORANGE, DASHED, "without"), f"without {row_words(d.index[rows[:1]])}")
+        )
         others = "others" if len(rows) < MOST_LINES else f"others of the top {MOST_LINES}"
         key.append((stroke(GREY, "-", 0.8), others))
     if len(needed := np.flatnonzero(np.isinf(d.cooks_d))):
@@ -181,7 +175,7 @@ def with_without(
     named = rows[largest(np.nan_to_num(d.cooks_d[rows]), 5)]
     unit = view.scale(ax)
     draw_rows(ax, d, effect.axis.spread(ax), view.y, d.cooks_d, named, labels, rows)
-    key: list[tuple[Artist, str]] = []
+    key: Key = []
     fits = (
         ("all rows", coef, BLUE, "-", "fit"),
         ("without", d.fit.refit(rows).estimates.coef, ORANGE, DASHED, "without"),
@@ -190,12 +184,10 @@ def with_without(
         if (np.isnan(estimate) & ~np.isnan(coef)).any():
             key.append((stroke("none"), "without: some coefficient has no estimate"))
             continue
-        ax.plot(*view.curves(estimate)[0].T, color=colour, linestyle=dashes, linewidth=1.8, zorder=4, gid=gid)
-        slope = f": slope {number(estimate[0, effect.columns[0]])}"
-        key.append(
-            (stroke(colour, dashes), words + slope * (len(effect.columns) == 1 and not effect.axis.levels))
-        )
-    return finish(ax, title, effect.axis.name, unit, [*key, (dot(ORANGE, "D"), "left out")])
+        if len(effect.columns) == 1 and not effect.axis.levels:
+            words += f": slope {number(estimate[0, effect.columns[0]])}"
+        key.append((view.draw(ax, estimate, colour, dashes, gid), words))
+    return finish(ax, title, effect.axis.name, unit, [*key, (dot(ORANGE), "left out")])
 
 
 class _Slice(NamedTuple):
@@ -212,14 +204,16 @@ class _Slice(NamedTuple):
 
     def scale(self, ax: Axes) -> str:
         """Spare skewed counts from being flattened by the largest. Returns the name of the axis."""
-        if (
-            self.d.design.family.counts
-            and not self.on_link_scale
-            and np.nanmax(self.y) > 12 * np.nanmean(self.y)
-        ):
+        counts = self.d.design.family.counts and not self.on_link_scale
+        if counts and np.nanmax(self.y) > 12 * np.nanmean(self.y):
             root_scale(ax, np.nanmax(self.y))
             return f"{self.name} (square-root scale)"
         return self.name
+
+    def draw(self, ax: Axes, coef: Floats, colour: str, dashes: object, gid: str) -> Line2D:
+        """One fit, (1, p). Returns its line for the key."""
+        along, heights = self.curves(coef)[0].T
+        return draw_curve(ax, along, heights, colour, dashes, gid, 1.8)
 
     def curves(self, coef: Floats) -> Floats:
         """(fits, p) -> (fits, points, 2)."""

@@ -6,33 +6,35 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.patches import Patch
 
 from undue.analysis.groups import Groups
+from undue.analysis.result import require
 from undue.errors import InputError
 from undue.model.ratios import check_ratios
 from undue.model.select import coefficient_of
-from undue.show.plot.marks import dot
 from undue.show.plot.style import (
     BLUE,
-    DASHED,
     GREY,
     ORANGE,
     SIZE,
     SKY,
+    Key,
     canvas,
+    dot,
+    draw_dots,
+    draw_limit,
     finish,
     log_scale,
     name_ticks,
     nothing,
     short,
-    stroke,
+    swatch,
 )
-from undue.show.plot.subject import bare_label, require
+from undue.show.plot.subject import bare_label
 from undue.show.words.common import percent
 
 MOST_GROUPS = 30
-BAND: dict[str, Any] = {"color": SKY, "alpha": 0.18, "linewidth": 0}
+SHADE = 0.18  # of the band
 LINE = 0.17  # inches for each
 
 
@@ -59,33 +61,28 @@ def groups(
     every = found.estimates_of(name, intervals) if name else None
     if every is None or every["estimate"].isna().all():
         return nothing(canvas(ax), title, f"{name or 'The focus'} has no estimate without any one of them.")
-    model = found.leading_model
-    column = d.term_names[model].tolist().index(name)
-    full, (low, high) = d.fit.estimates.coef[model, column], d.inference.interval(found.level)
+    full, p_value, interval = found.with_all_rows(name)
     moved = np.abs(every["estimate"].to_numpy() - full)
     furthest = np.lexsort((-moved, ~every["changed"].to_numpy(), ~np.isnan(moved)))[:most]
     lines = every.iloc[furthest].sort_values("estimate", kind="stable")
     scaled: Any = np.exp if exponentiate else np.asarray
-    estimate, *ends = scaled(lines[["estimate", "conf_low", "conf_high"]].to_numpy().T)
-    band, places = scaled([low[model, column], high[model, column]]), np.arange(len(lines))
+    estimate, low, high = scaled(lines[["estimate", "conf_low", "conf_high"]].to_numpy().T)
+    band, places = scaled(interval), np.arange(len(lines))
 
     ax = canvas(ax, (SIZE[0], max(1.5 + LINE * len(lines), 2.8)))
     if exponentiate:
-        _ratio_scale(ax, np.concatenate([estimate, *ends, band]))
-    ax.axvline(scaled(full), color=BLUE, linestyle=DASHED, linewidth=1.1, gid="full")
+        _ratio_scale(ax, np.concatenate([estimate, low, high, band]))
+    line = draw_limit(ax.axvline, scaled(full), gid="full")
     # The line is drawn over the band, in one entry.
-    key: list[tuple[Any, str]] = [((Patch(**BAND), stroke(BLUE, DASHED, 1.1)), "all rows")]
+    key: Key = [((swatch(SHADE), line), "all rows")]
     if np.isfinite(band).all():
-        ax.axvspan(*band, **BAND, gid="band")
+        ax.axvspan(*band, color=SKY, alpha=SHADE, linewidth=0, gid="band")
     changed = lines["changed"].to_numpy()
-    for chosen, colour, marker, gid in (~changed, BLUE, "o", "without"), (changed, ORANGE, "D", "changed"):
-        ax.hlines(
-            places[chosen], ends[0][chosen], ends[1][chosen], colour, linewidth=1.2, gid=f"{gid} interval"
-        )
-        ax.scatter(estimate[chosen], places[chosen], s=16, color=colour, marker=marker, zorder=3, gid=gid)
+    for chosen, colour, gid in (~changed, BLUE, "without"), (changed, ORANGE, "changed"):
+        ax.hlines(places[chosen], low[chosen], high[chosen], colour, linewidth=1.2, gid=f"{gid} interval")
+        draw_dots(ax, estimate[chosen], places[chosen], colour, 16, gid)
     if changed.any():
-        was = d.inference.p_value[model, column] < found.level
-        key.append((dot(ORANGE, "D"), "no longer significant" if was else "becomes significant"))
+        key.append((dot(ORANGE), "no longer significant" if p_value < found.level else "becomes significant"))
     # No effect is marked where it is near enough not to squeeze the intervals.
     (left, right), null = np.log(ax.get_xlim()) if exponentiate else ax.get_xlim(), scaled(0.0)
     if max(left, -right) < right - left:
@@ -100,13 +97,9 @@ def groups(
     if len(lines) < len(every):
         title += f": top {len(lines)} of {len(every):,}"
     what = f"{'ratio for' if exponentiate else 'coefficient of'} {short(name)}"
-    return finish(
-        ax,
-        title,
-        what + (f", with {percent(1 - found.level)} interval" if intervals and d.inference.judged else ""),
-        "",
-        key,
-    )
+    if intervals and d.inference.judged:
+        what += f", with {percent(1 - found.level)} interval"
+    return finish(ax, title, what, "", key)
 
 
 def _ratio_scale(ax: Axes, values: np.ndarray) -> None:

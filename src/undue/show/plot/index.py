@@ -5,30 +5,33 @@ from __future__ import annotations
 from collections.abc import Callable
 
 import numpy as np
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from undue.analysis.result import largest
 from undue.engine.arrays import Bools, Floats, Ints
 from undue.errors import counted
 from undue.model.cutoffs import exceeds
 from undue.model.diagnostics import Diagnostics
 from undue.model.select import coefficient_of
-from undue.show.plot.marks import MOST_MARKED, Labels, dot, draw_rows
+from undue.show.plot.marks import MOST_MARKED, Labels, draw_rows
 from undue.show.plot.style import (
     BLUE,
     DASHED,
     FAINT,
     GREY,
     ORANGE,
+    Key,
     canvas,
+    dot,
+    draw_limit,
     finish,
     nothing,
     root_scale,
     short,
     stroke,
 )
-from undue.show.plot.subject import checked, cutoff_text, largest, limit_range, why_empty
+from undue.show.plot.subject import checked, cutoff_text, limit_range, why_empty
 
 NAMED = 5
 WITH_STEMS = 150
@@ -114,7 +117,7 @@ def _index(
         if not d.complete and np.array_equal(flagged, d.flags[measure]):
             count, known = int(d.totals.past[measure].sum()), d.totals.ranked
         share = f"{count:,} of {known:,}" if count == len(marked) else f"top {len(marked)} of the {count:,}"
-        key.append((dot(ORANGE, "D"), f"{share} past it"))
+        key.append((dot(ORANGE), f"{share} past it"))
     if unseen := int(np.sum(np.isnan(values) & d.fit.used)):
         key.append((stroke("none"), f"{counted(unseen, 'row')} with no value"))
     return finish(ax, title, across, unit, key)
@@ -130,7 +133,7 @@ def draw_stems(ax: Axes, x: Floats, values: Floats, drawn: Ints, flagged: Ints, 
     ax.axhline(centre, color=FAINT, linewidth=1, zorder=1)
 
 
-def draw_cutoff(ax: Axes, d: Diagnostics, measure: str, upright: bool = False) -> list[tuple[Artist, str]]:
+def draw_cutoff(ax: Axes, d: Diagnostics, measure: str, upright: bool = False) -> Key:
     """A line on each side, or a band where groups differ in their cut-offs. Returns its key."""
     if (limits := limit_range(d, measure)) is None:
         return []
@@ -141,7 +144,7 @@ def draw_cutoff(ax: Axes, d: Diagnostics, measure: str, upright: bool = False) -
         if centre and places[-1] < 0:  # a ratio is never negative
             continue
         for place in places:
-            line(place, color=BLUE, linestyle=DASHED, linewidth=1.1, zorder=3, gid="cutoff")
+            draw_limit(line, place, zorder=3)
         if len(places) > 1:
             band(places[0], places[1], color=BLUE, alpha=0.08, linewidth=0)
     return [(stroke(BLUE, DASHED, 1.1), f"cut-off {cutoff_text(d, measure)}")]

@@ -3,36 +3,29 @@
 from __future__ import annotations
 
 import numpy as np
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
+from undue.analysis.result import is_least_squares, largest
 from undue.model.cutoffs import RAW_RESIDUAL
 from undue.model.diagnostics import Diagnostics
 from undue.show.plot.index import draw_cutoff
-from undue.show.plot.marks import Labels, dot, draw_rows, influence_key, notable
+from undue.show.plot.marks import Labels, draw_rows, influence_key, notable
 from undue.show.plot.style import (
-    BLUE,
     DASHED,
     DOTTED,
     FAINT,
     GREY,
     ORANGE,
+    Key,
     canvas,
+    dot,
+    draw_limit,
     finish,
     log_scale,
     nothing,
     stroke,
 )
-from undue.show.plot.subject import (
-    checked,
-    cutoff_name,
-    influential,
-    is_least_squares,
-    largest,
-    limit_range,
-    ranking,
-    why_empty,
-)
+from undue.show.plot.subject import checked, cutoff_name, influential, limit_range, ranking, why_empty
 from undue.terminal import number
 
 LARGEST_BUBBLE = 520.0  # square points
@@ -53,7 +46,7 @@ def residuals_leverage(d: Diagnostics, ax: Axes | None = None, *, labels: Labels
     return finish(ax, title, HAT, unit, [*_contours(ax, d), *influence_key(d)])
 
 
-def _contours(ax: Axes, d: Diagnostics) -> list[tuple[Artist, str]]:
+def _contours(ax: Axes, d: Diagnostics) -> Key:
     """Also at the cut-off, where 0.5 is out of sight. Groups of different rank share no contour."""
     ranks = np.unique(d.fit.estimates.rank[d.fit.estimates.fitted])
     structure = d.design.structure
@@ -61,23 +54,17 @@ def _contours(ax: Axes, d: Diagnostics) -> list[tuple[Artist, str]]:
         # Their distances do not follow from their leverages and residuals.
         return []
     hat = np.linspace(0, min(ax.get_xlim()[1], 1), 201)[1:]
-    key: list[tuple[Artist, str]] = []
+    key: Key = []
     name = "D" if is_least_squares(d) else "one-step D"
 
     def contour(distance: float, dashes: object, text: str) -> None:
         reach = np.sqrt(distance * ranks[0] * (1 - hat) / hat)
         for sign in 1, -1:
-            ax.plot(
-                hat,
-                sign * reach,
-                color=BLUE,
-                linestyle=dashes,
-                linewidth=1.1,
-                zorder=3,
-                gid=f"contour {distance:g}",
+            line = draw_limit(
+                ax.plot, hat, sign * reach, dashes=dashes, zorder=3, gid=f"contour {distance:g}"
             )
         if reach[-1] < np.abs(ax.get_ylim()).max():
-            key.append((stroke(BLUE, dashes, 1.1), f"{'' if key else name + ' = '}{text}"))
+            key.append((line, f"{'' if key else name + ' = '}{text}"))
 
     contour(0.5, DASHED, "0.5")
     contour(1, "-", "1")
@@ -111,9 +98,9 @@ def influence(d: Diagnostics, ax: Axes | None = None, *, labels: Labels = None) 
     limits = limit_range(d, "student_resid")
     if limits and d.rules["student_resid"].cutoff != RAW_RESIDUAL:
         for sign in 1, -1:
-            ax.axhline(sign * limits[0], color=GREY, linestyle=DOTTED, linewidth=1.1, zorder=3, gid="cutoff")
-        key.append((stroke(GREY, DOTTED, 1.1), f"±{cutoff_name(d, 'student_resid')}"))
-    key += [(dot(ORANGE), text) for _, text in influence_key(d)]
+            line = draw_limit(ax.axhline, sign * limits[0], dashes=DOTTED, colour=GREY, zorder=3)
+        key.append((line, f"±{cutoff_name(d, 'student_resid')}"))
+    key += [(dot(ORANGE, "o"), text) for _, text in influence_key(d)]
     return finish(ax, title, HAT, "studentised residual", key)
 
 

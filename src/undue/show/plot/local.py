@@ -6,8 +6,8 @@ from undue.analysis.local_influence import LocalInfluence
 from undue.analysis.local_influence import local_influence as analysed
 from undue.model.diagnostics import Diagnostics
 from undue.show.plot.index import draw_stems, places_of
-from undue.show.plot.marks import Labels, dot, draw_rows
-from undue.show.plot.style import ORANGE, canvas, finish
+from undue.show.plot.marks import Labels, draw_rows
+from undue.show.plot.style import ORANGE, canvas, dot, finish
 
 STANDS_OUT = 2  # times the root mean square entry
 
@@ -22,5 +22,5 @@ def local_influence(
     x, across = places_of(d)
     drawn = draw_rows(ax, d, x, values, abs(values), marked, labels, marked)
     draw_stems(ax, x, values, drawn, marked, 0)
-    key = [(dot(ORANGE, "D"), "leading rows")] if len(marked) else []
+    key = [(dot(ORANGE), "leading rows")] if len(marked) else []
     return finish(ax, "Local influence", across, "direction of greatest curvature", key)

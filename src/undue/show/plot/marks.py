@@ -7,16 +7,15 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
 
+from undue.analysis.result import largest
 from undue.engine.arrays import Bools, Floats, Ints
 from undue.errors import InputError
 from undue.model.diagnostics import Diagnostics
 from undue.show.plot.names import Names, Spot
-from undue.show.plot.style import GREY, ORANGE, short
-from undue.show.plot.subject import cutoff_name, influential, largest, point_names, ranking
+from undue.show.plot.style import GREY, ORANGE, Key, dot, short
+from undue.show.plot.subject import cutoff_name, influential, point_names, ranking
 from undue.terminal import number
 
 Labels = int | Iterable[Any] | None
@@ -29,15 +28,10 @@ AS_VECTORS = 300
 LARGE_RESIDUAL = 2.0
 
 
-def dot(colour: str, marker: str = "o") -> Line2D:
-    """A marker for the key."""
-    return Line2D([], [], color=colour, marker=marker, markersize=4.5, linestyle="none")
-
-
-def influence_key(d: Diagnostics) -> list[tuple[Artist, str]]:
+def influence_key(d: Diagnostics) -> Key:
     count, rule = len(influential(d, MOST_MARKED + 1)), cutoff_name(d, "cooks_d")
     words = f"Cook's D > {rule}" if count <= MOST_MARKED else f"top {MOST_MARKED} by Cook's D"
-    return [(dot(ORANGE, "D"), words)] if count else []
+    return [(dot(ORANGE), words)] if count else []
 
 
 def draw_rows(

@@ -14,12 +14,14 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
+from undue.analysis.result import largest, require
 from undue.engine.arrays import Bools, Floats, Ints
 from undue.errors import InputError, counted, unknown
 from undue.files.periods import Calendar
-from undue.show.plot.marks import dot, spots_of
+from undue.show.plot.marks import spots_of
 from undue.show.plot.names import Names
 from undue.show.plot.style import (
+    BAND,
     BLUE,
     GREY,
     ORANGE,
@@ -29,15 +31,17 @@ from undue.show.plot.style import (
     SMALL,
     Key,
     canvas,
+    dot,
+    draw_dots,
     finish,
     name_ticks,
     nothing,
     root_scale,
     short,
     stroke,
+    swatch,
     tick,
 )
-from undue.show.plot.subject import largest, require
 from undue.surveillance.indicator import ScreenedIndicator
 from undue.surveillance.screening import Screening
 from undue.terminal import number
@@ -59,11 +63,6 @@ def titled(s: Screening, part: ScreenedIndicator, title: str) -> str:
     """The title, with the indicator where there are several, and a mark on simulated data."""
     title += " (simulated)" if s.simulated else ""
     return f"{title}: {short(s.short_names[part.name])}" if len(s.parts) > 1 else title
-
-
-def swatch(alpha: float = 0.3) -> Patch:
-    """A shaded band, for the key."""
-    return Patch(color=SKY, alpha=alpha, linewidth=0)
 
 
 def worst_units(part: ScreenedIndicator, flag: str = "flag_suspect") -> Ints:
@@ -102,14 +101,12 @@ def series(
     suspect, influential = grids["flag_suspect"][at], influential_reports(part)[at]
     # Each period's range is a block of its own, so that a report between two gaps has one too.
     edges = (time[:, None] + [-0.5, 0.5]).ravel()
-    ax.fill_between(edges, low.repeat(2), high.repeat(2), color=SKY, alpha=0.3, linewidth=0, gid="band")
+    ax.fill_between(edges, low.repeat(2), high.repeat(2), **BAND, gid="band")
     ax.plot(time, expected, color=BLUE, linewidth=1, gid="expected")
     ax.plot(time, cases, color=GREY, linewidth=0.7, marker="o", markersize=2.6, gid="reported")
     (rings,) = ax.plot(time[influential], cases[influential], "o", fillstyle="none", gid="influential")
     rings.set(color=ax.xaxis.label.get_color(), markersize=8.5, markeredgewidth=0.9)
-    ax.scatter(
-        time[suspect], cases[suspect], s=24, color=ORANGE, marker="D", linewidths=0, zorder=3, gid="suspect"
-    )
+    draw_dots(ax, time[suspect], cases[suspect], ORANGE, 24, "suspect", linewidths=0)
     marked = largest(np.where(suspect | influential, grids["suspicion"][at], np.nan), len(time))
     details = [f"reported {cases[t]:,.0f}, expected {number(expected[t], 2)}" for t in marked]
     spots = spots_of(ax, marked, cases[marked], labels[marked], details)
@@ -121,13 +118,14 @@ def series(
     if root := needs_root_scale(part, np.array([at]))[0]:
         root_scale(ax, np.nanmax(np.fmax(cases, high)))
     name_ticks(ax.xaxis, *time_ticks(panel.calendar))
-    key = [
+    key: Key = [
         (dot(GREY), "reported"),
         (stroke(BLUE), "expected"),
         (swatch(), "expected range"),
-        (dot(ORANGE, "D"), "suspect"),
-        *[(rings, "influential")] * s.settings.influence,
+        (dot(ORANGE), "suspect"),
     ]
+    if s.settings.influence:
+        key.append((rings, "influential"))
     return finish(ax, title, "", "cases (square-root scale)" if root else "cases", key)
 
 
@@ -186,7 +184,7 @@ def heatmap(
     Names(ax, spots_of(ax, period, row, names, details), [], np.zeros((0, 2)))
     key: Key = [(dot("black", "."), word)] if flagged.any() else []
     if np.isnan(values[rows]).any():
-        key = [*key, (Patch(color=BLANK), "not modelled" if measure == "influence" else "no report")]
+        key.append((Patch(color=BLANK), "not modelled" if measure == "influence" else "no report"))
     some = isinstance(units, Integral) and len(rows) < len(panel.units)
     title = f"The {len(rows):,} units most often flagged" if some else "Reports by unit and period"
     return finish(ax, titled(s, part, title), "", "" if len(named) else counted(len(rows), "unit"), key)
@@ -233,7 +231,7 @@ def unit_map(s: Screening, ax: Axes | None = None, *, indicator: str | None = No
     spots = spots_of(ax, x[:1000], y[:1000], map(str, panel.units[units[:1000]]), details)
     Names(ax, spots, spots[: int(np.sum(count[:4] > 0))], np.column_stack([x, y]))
     ax.set_aspect(1 / max(np.cos(np.radians(np.mean(panel.lat[placed]))), 0.2), adjustable="datalim")
-    key = []
+    key: Key = []
     for step in sorted({0, (most + 1) // 2, most}):
         mark = Line2D([], [], marker="o", ls="none", color=colours(step / most), ms=np.sqrt(areas[step]))
         key.append((mark, f"{step:,}" + (" suspect" if step == most else "")))

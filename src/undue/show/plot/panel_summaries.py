@@ -10,11 +10,10 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from undue.engine.arrays import Bools
-from undue.show.plot.marks import dot
-from undue.show.plot.panel import screened, swatch, titled
+from undue.show.plot.panel import screened, titled
 from undue.show.plot.style import (
+    BAND,
     BLUE,
-    DASHED,
     DOTTED,
     GREEN,
     GREY,
@@ -22,12 +21,15 @@ from undue.show.plot.style import (
     SIZE,
     SKY,
     canvas,
+    dot,
+    draw_dots,
+    draw_limit,
     finish,
     name_ticks,
     nothing,
-    pick_out,
     short,
     stroke,
+    swatch,
 )
 from undue.show.words.screening import MONTHS, NO_FOLDS, NO_MODEL
 from undue.surveillance.screening import Screening
@@ -87,15 +89,15 @@ def regions(s: Screening, ax: Axes | None = None, *, indicator: str | None = Non
     table = pd.concat([overall, each])
     places, flags, rows = np.arange(len(table)), 100 * table["wet_share"], 100 * table["wet_share_of_rows"]
     ax.hlines(places, rows, flags, color=GREY, linewidth=0.8)
-    ax.scatter(rows, places, 22, GREY, linewidths=0, zorder=3, gid="rows")
-    ax.scatter(flags, places, 28, ORANGE, marker="D", linewidths=0, zorder=3, gid="flags")
+    draw_dots(ax, rows, places, GREY, 22, "rows", linewidths=0)
+    draw_dots(ax, flags, places, ORANGE, 28, "flags", linewidths=0)
     names = [
         f"{short(name, 22)} ({count:,})"
         for name, count in zip(table["region"], table["flagged"], strict=True)
     ]
     name_ticks(ax.yaxis, places, names, 32)
     ax.set(xlim=(-2, 102), ylim=(-0.7, len(table) - 0.3))
-    key = [(dot(ORANGE, "D"), "influential reports"), (dot(GREY), "all reports")]
+    key = [(dot(ORANGE), "influential reports"), (dot(GREY), "all reports")]
     return finish(ax, title, f"% that fall in the {part.season.name}", "region (influential reports)", key)
 
 
@@ -109,17 +111,17 @@ def thresholds(s: Screening, ax: Axes | None = None, *, indicator: str | None = 
     x, error, kept = table["percentile"], table["mae"], table["mae"].iloc[-1]
     # Folds differ far more than thresholds do, and the pairing takes that out.
     doubt = kept * table["change_se"]
-    ax.fill_between(x, error - doubt, error + doubt, color=SKY, alpha=0.3, linewidth=0, gid="band")
-    ax.axhline(kept, color=GREY, linestyle=DASHED, linewidth=1.1, gid="baseline")
+    ax.fill_between(x, error - doubt, error + doubt, **BAND, gid="band")
+    baseline = draw_limit(ax.axhline, kept, colour=GREY, gid="baseline")
     ax.axhline(table["mae_repeat_last"].iloc[0], color=GREEN, linestyle=DOTTED, linewidth=1.6, gid="repeat")
     ax.plot(x, error, color=BLUE, linewidth=1.6, gid="curve")
     best = table[table["chosen"]].iloc[0]
-    pick_out(ax, best["percentile"], best["mae"], "chosen")
+    draw_dots(ax, [best["percentile"]], [best["mae"]], ORANGE, 34, "chosen", linewidths=0)
     choice = "keep all" if best["percentile"] == 100 else f"{best['percentile']:.1f}"
     key = [
-        (stroke(GREY, DASHED, 1.1), "all kept"),
+        (baseline, "all kept"),
         (stroke(GREEN, DOTTED, 1.6), "repeating the last period"),
-        (dot(ORANGE, "D"), f"best: {choice}"),
+        (dot(ORANGE), f"best: {choice}"),
         (swatch(), "± 1 s.e. of the change"),
     ]
     return finish(

@@ -3,17 +3,30 @@
 from __future__ import annotations
 
 import numpy as np
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.patches import Patch
 
+from undue.analysis.result import is_least_squares, once_per_result
 from undue.engine.arrays import Floats
 from undue.engine.estimators.capabilities import HasPredictive
 from undue.model.diagnostics import Diagnostics
 from undue.show.plot.curves import envelope, normal_scores, smooth
 from undue.show.plot.marks import Labels, draw_rows, influence_key, notable
-from undue.show.plot.style import BLUE, DOTTED, GREY, SKY, canvas, finish, log_scale, nothing, short, stroke
-from undue.show.plot.subject import SEED, checked, is_least_squares, once_per_result, why_empty
+from undue.show.plot.style import (
+    BLUE,
+    DOTTED,
+    GREY,
+    SKY,
+    Key,
+    canvas,
+    draw_curve,
+    finish,
+    log_scale,
+    nothing,
+    short,
+    stroke,
+    swatch,
+)
+from undue.show.plot.subject import SEED, checked, why_empty
 from undue.show.plot.terms import Axis, predictor_axis
 
 MEAN_ROOT = 0.8222  # of the size of a standard normal
@@ -75,11 +88,11 @@ def qq(d: Diagnostics, ax: Axes | None = None, *, labels: Labels = None) -> Axes
     draw_rows(ax, d, expected, values, size, notable(d, size), labels)
     # With very few rows to spare, the band's ends are so wide that they would flatten the points.
     widest = max(6, 1.2 * np.max(abs(values), where=np.isfinite(values), initial=0))
-    key: list[tuple[Artist, str]] = []
+    key: Key = []
     bands = (pointwise, 0.45, "pointwise", "95% of points"), (whole, 0.2, "envelope", "95% of samples")
     for bounds, alpha, gid, words in bands:
         ax.fill_between(scores, *bounds.clip(-widest, widest), color=SKY, alpha=0.25, linewidth=0, gid=gid)
-        key.append((Patch(color=SKY, alpha=alpha, linewidth=0), words))
+        key.append((swatch(alpha), words))
     key += influence_key(d)
     return finish(ax, title, "expected if the model is right", name, key)
 
@@ -124,7 +137,7 @@ def draw_trend(
     precision: Floats | None = None,
     colour: str = BLUE,
     dashes: object = "-",
-) -> list[tuple[Artist, str]]:
+) -> Key:
     """A smooth or, for a factor, each level's mean. Returns its key."""
     if across.levels is not None:
         known = np.isfinite(values) & np.isfinite(across.values)
@@ -138,7 +151,4 @@ def draw_trend(
     x, y = smooth(scale.transform(across.values), values, precision, _can_be_symmetric(d))
     if len(x) < 2:
         return []
-    ax.plot(
-        scale.inverted().transform(x), y, color=colour, linestyle=dashes, linewidth=1.6, zorder=4, gid="trend"
-    )
-    return [(stroke(colour, dashes), "trend")]
+    return [(draw_curve(ax, scale.inverted().transform(x), y, colour, dashes, "trend"), "trend")]

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
 from matplotlib.ticker import FixedLocator, FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from undue.show.plot.figures import ShownAxes, new_figure
@@ -27,7 +27,9 @@ LETTER = 0.53  # the width of an average character, as a share of the font's siz
 LONGEST_NAME = 30
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 
-Key = Sequence[tuple[Artist, str]]
+BAND: dict[str, Any] = {"color": SKY, "alpha": 0.3, "linewidth": 0}
+
+Key = list[tuple[Any, str]]  # an artist, or several drawn over one another, and its words
 
 
 def canvas(ax: Axes | None, size: tuple[float, float] = SIZE) -> Axes:
@@ -111,12 +113,41 @@ def stroke(colour: str, dashes: Any = "-", width: float = 1.4) -> Line2D:
     return Line2D([], [], color=colour, linestyle=dashes, linewidth=width)
 
 
-def pick_out(ax: Axes, x: float, y: float, gid: str) -> Artist:
-    """Mark the one point of a curve that matters."""
-    return ax.scatter([x], [y], s=34, color=ORANGE, marker="D", zorder=3, linewidths=0, gid=gid)
+def dot(colour: str, marker: str | None = None) -> Line2D:
+    """A marker for the key."""
+    return Line2D([], [], color=colour, marker=marker or _marker(colour), markersize=4.5, linestyle="none")
 
 
-def finish(ax: Axes, title: str, x: str, y: str, key: Key = ()) -> Axes:
+def swatch(alpha: float = 0.3) -> Patch:
+    """A shaded band, for the key."""
+    return Patch(color=SKY, alpha=alpha, linewidth=0)
+
+
+def _marker(colour: str) -> str:
+    """Orange is for what matters, and a diamond repeats that."""
+    return "D" if colour == ORANGE else "o"
+
+
+def draw_dots(ax: Axes, x: Any, y: Any, colour: str, size: float, gid: str, **look: Any) -> None:
+    usual: dict[str, Any] = {"marker": _marker(colour), "zorder": 3}
+    ax.scatter(x, y, size, color=colour, gid=gid, **(usual | look))
+
+
+def draw_limit(
+    draw: Callable[..., Any], *place: Any, dashes: Any = DASHED, colour: str = BLUE, **look: Any
+) -> Line2D:
+    """A line to read the points against, by `ax.axhline`, `ax.axvline` or `ax.plot`. Returns its key."""
+    draw(*place, color=colour, linestyle=dashes, linewidth=1.1, **{"gid": "cutoff", **look})
+    return stroke(colour, dashes, 1.1)
+
+
+def draw_curve(ax: Axes, x: Any, y: Any, colour: str, dashes: Any, gid: str, width: float = 1.6) -> Line2D:
+    """A fit or a trend, over the points. Returns it for the key."""
+    ax.plot(x, y, color=colour, linestyle=dashes, linewidth=width, zorder=4, gid=gid)
+    return stroke(colour, dashes)
+
+
+def finish(ax: Axes, title: str, x: str, y: str, key: Key | None = None) -> Axes:
     """Name the plot and its axes. The key goes under the title, where it can cover no point."""
     ax.set_xlabel(short(x, 64), fontsize=NORMAL, **PLAIN)
     ax.set_ylabel(_wrapped(short(y, 76), 38), fontsize=NORMAL, **PLAIN)

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from functools import wraps
-from typing import TypeVar
-from weakref import WeakKeyDictionary
+from collections.abc import Hashable, Iterable, Sequence
 
 import numpy as np
 
+from undue.analysis.result import largest, once_per_result, require
 from undue.engine.arrays import Bools, Floats, Ints
-from undue.engine.estimators.capabilities import HasLinearPredictor
 from undue.engine.estimators.interface import Fitted
 from undue.errors import InputError, UnsupportedError, counted
 from undue.model.cutoffs import RAW_RESIDUAL
@@ -20,17 +17,10 @@ from undue.model.status import EXACT_FIT
 from undue.show.plot.style import short
 from undue.terminal import label_text, number
 
-T = TypeVar("T")
 Rows = Hashable | Iterable[Hashable]
 
 SEED = 7_352_914  # not one that simulated data is likely to share
 TOP = 1000  # rows that no thinning removes
-
-
-def require(result: object, kind: type[T], source: str) -> T:
-    if not isinstance(result, kind):
-        raise InputError(f"This needs the result of {source}, and was given a {type(result).__name__}.")
-    return result
 
 
 def checked(d: object) -> Diagnostics:
@@ -38,35 +28,6 @@ def checked(d: object) -> Diagnostics:
     if not hasattr(result, "design"):  # its rows are not in memory
         result.require(Fitted, "A plot")
     return result
-
-
-def is_least_squares(d: Diagnostics) -> bool:
-    return isinstance(d.fit, HasLinearPredictor) and d.fit.is_least_squares
-
-
-def once_per_result(compute: Callable[[Diagnostics], T]) -> Callable[[Diagnostics], T]:
-    """Several plots share this work. What is kept must not refer to the result, which could not be freed."""
-    kept: WeakKeyDictionary[Diagnostics, T] = WeakKeyDictionary()
-
-    @wraps(compute)
-    def cached(d: Diagnostics) -> T:
-        if d not in kept:
-            kept[d] = compute(d)
-        return kept[d]
-
-    return cached
-
-
-def largest(values: Floats, count: int) -> Ints:
-    """The positions of the largest values, in order. NaN is never among them."""
-    sample = values[:: len(values) // (20 * count + 1) + 1]
-    # The count-th largest of some is at most that of all, so few values are left to sort.
-    floor = np.sort(sample[~np.isnan(sample)])[-count:][:1] if count else [np.inf]
-    enough = np.count_nonzero(~np.isnan(sample)) >= count
-    places = np.flatnonzero(values >= (floor[0] if enough else -np.inf))
-    if 0 < count < len(places):
-        places = places[values[places] >= np.partition(values[places], -count)[-count]]
-    return places[np.argsort(-values[places], kind="stable")[:count]]
 
 
 @once_per_result

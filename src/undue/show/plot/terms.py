@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from undue.analysis.result import once_per_result
 from undue.engine.arrays import Floats
 from undue.engine.estimators.capabilities import HasLinearPredictor
 from undue.errors import InputError, unknown
@@ -16,7 +17,7 @@ from undue.files.tables import find_column
 from undue.model.diagnostics import Diagnostics
 from undue.model.select import coefficient_of, columns_of, term_of
 from undue.show.plot.style import name_ticks
-from undue.show.plot.subject import SEED, once_per_result, ranking
+from undue.show.plot.subject import SEED, ranking
 from undue.terminal import label_text
 
 MOST_TICKS = 12

@@ -132,7 +132,7 @@ class Explorer:
         why, reasons = pd.factorize(self._why[own])
         return {
             **{
-                name: pack(values[own], 2 * (name == "expected"))
+                name: pack(values[own], 2 if name == "expected" else 0)
                 for name, values in self._line_numbers.items()
             },
             "owner": pack(np.searchsorted(units, self._owners[own])),

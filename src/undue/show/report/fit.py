@@ -80,7 +80,10 @@ def fit_page(
     ]
     before = [*(story.section() for story in stories), *first_stage]
     after = [finding_section(found) for found in further]
-    (before if of_model.failed else after)[:0] = check_section(of_model)
+    if of_model.failed:
+        before = check_section(of_model) + before
+    else:
+        after = check_section(of_model) + after
     return render(
         "fit.html",
         subject=d.design.formula
@@ -129,7 +132,8 @@ def _collinearity(d: Diagnostics, include: Sequence[Finding]) -> tuple[Collinear
     if overlap is None and d.groups is None and d.fit.estimates.fitted[0] and several:
         with suppress(UnsupportedError):
             overlap = collinearity(d)
-            unasked += [overlap] * bool(overlap.table["level"].isin(["concerning", "serious"]).any())
+            if overlap.table["level"].isin(["concerning", "serious"]).any():
+                unasked.append(overlap)
     if not d.complete and (serious := serious_collinearity(d.sample)):
         unasked.append(serious)
     return overlap, unasked
@@ -142,9 +146,6 @@ def _usual_comparison(d: Diagnostics, level: float) -> Sensitivity | None:
         return compare(d, level=level) if whole else sensitivity(d, level)
     with suppress(InputError):
         if len(first := rows_to_check(d)[:1]):
-            return (
-                compare(d, np.arange(len(d)) == first, level=level)
-                if whole
-                else without_rows(d, first, level)
-            )
+            mask = np.arange(len(d)) == first
+            return compare(d, mask, level=level) if whole else without_rows(d, first, level)
     return None

@@ -10,12 +10,12 @@ from math import prod
 import numpy as np
 
 from undue.analysis.groups import Groups, groups
-from undue.analysis.random_groups import RandomGroups, random_groups, ranked
+from undue.analysis.random_groups import RandomGroups, random_groups
 from undue.analysis.result import Finding
 from undue.analysis.sensitivity import Sensitivity, without_rows
 from undue.display import Block
 from undue.engine.estimators.capabilities import HasLinearPredictor, HasSubmodels
-from undue.errors import InputError, UnsupportedError, counted
+from undue.errors import InputError, counted
 from undue.model.diagnostics import Diagnostics
 from undue.model.error_choice import Grouping
 from undue.show.plot.groups import groups as groups_plot
@@ -56,8 +56,8 @@ class GroupStory:
         pictures = list(effect_pictures(self.found)) if isinstance(self.found, RandomGroups) else []
         for found, tested in self.plotted:
             pictures += drawn(groups_plot, found, exponentiate=self.ratios, intervals=tested, most=MOST_DRAWN)
-        untested = not all(tested for _, tested in self.plotted)
-        return Section(self.title, in_words([*self.blocks, *[UNTESTED] * untested]), pictures)
+        caution = [] if all(tested for _, tested in self.plotted) else [UNTESTED]
+        return Section(self.title, in_words([*self.blocks, *caution]), pictures)
 
 
 def group_stories(d: Diagnostics, include: Sequence[Finding], level: float, ratios: bool) -> list[GroupStory]:
@@ -68,7 +68,7 @@ def group_stories(d: Diagnostics, include: Sequence[Finding], level: float, rati
     for way in d.design.errors.clusters:
         if not (mixed and way.name in mixed.deleted):
             # There may be nothing to delete, as where each cluster has a model of its own.
-            with suppress(InputError, UnsupportedError):
+            with suppress(InputError):
                 stories.append(_cluster_story(d, way, asked.get(way.name), level, ratios))
     return stories
 
@@ -120,7 +120,6 @@ def _cluster_story(
         if (both := _without_decisive(found, way, term)) is not None:
             sentences.append(f"{verdict(both)}.")
             effect = _changes_without(both)
-    said = " ".join(one if isinstance(one, str) else one[1] for one in sentences)
     how = (
         "Each cluster is deleted in turn, exactly. A shift is in standard errors. "
         "Every cluster is in the table of undue.groups, which the command writes beside its report."
@@ -129,7 +128,7 @@ def _cluster_story(
         title=title,
         blocks=[" ".join([how, *group_words.notes(found)]), *group_words.details(found)],
         found=found,
-        finding=f"Clusters of {way.name}. {said}",
+        finding=f"Clusters of {way.name}. {' '.join(sentences)}",
         effect=effect,
         standing=_standing(found, "cluster"),
         plotted=[(found, tested)],
@@ -151,7 +150,7 @@ def _without_decisive(found: Groups, way: Grouping, term: str) -> Sensitivity | 
 
 
 def _standing(found: Groups, noun: str) -> str | None:
-    table = ranked(found)
+    table = found.ranked
     if table[found.ranked_by].isna().all():
         return None
     if not table["flagged"].any():

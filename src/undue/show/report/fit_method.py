@@ -13,7 +13,7 @@ from undue.errors import counted
 from undue.model.diagnostics import Diagnostics
 from undue.show.plot.marks import DRAWN_IN_FULL
 from undue.show.plot.subject import cutoff_text
-from undue.show.words.common import named
+from undue.show.words.common import joined, named
 from undue.terminal import number
 
 METHODS = {
@@ -28,10 +28,8 @@ def method(d: Diagnostics) -> Iterator[str]:
         yield METHODS[method_that_ran(d)].format("The changes in the coefficients")
     else:
         measures = d.fit.measures
-        *others, last = (
-            measures[name].label for name in ("cooks_d", "dffits", "dfbetas") if name in measures
-        )
-        yield METHODS[method_that_ran(d)].format(f"{', '.join(others)} and {last}")
+        labels = [measures[name].label for name in ("cooks_d", "dffits", "dfbetas") if name in measures]
+        yield METHODS[method_that_ran(d)].format(joined(labels))
         if not d.design.errors.classical and d.design.response:
             yield "They keep their classical definitions; tests, intervals and shifts use the chosen errors."
         if d.design.structure.absorbed:
@@ -77,7 +75,7 @@ def settings(d: Diagnostics, of_model: ModelChecks) -> dict[str, str]:
             f"One model per {by}; {np.count_nonzero(fit.fitted):,} of {len(d.groups):,} fitted"
         )
     else:
-        effects = ", with the absorbed effects" * bool(design.structure.absorbed)
+        effects = ", with the absorbed effects" if design.structure.absorbed else ""
         described["Coefficients estimated (p)"] = f"{fit.rank[0]:,}{effects}"
     if d.groups is None and design.kind not in ("mixed", "instrumental"):  # theirs have sections
         for name, value in zip(d.fit.nuisance_names, fit.nuisance[0], strict=True):

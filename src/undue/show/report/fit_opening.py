@@ -24,7 +24,7 @@ from undue.show.plot.subject import (
     rows_to_check,
     why_empty,
 )
-from undue.show.words.common import named
+from undue.show.words.common import continued, named
 from undue.show.words.sensitivity import leading
 from undue.show.words.verdict import counts_by_focus, fitted_groups, in_context, model_sentence
 from undue.terminal import from_to, number
@@ -50,7 +50,7 @@ def row_headline(d: Diagnostics, both: Sensitivity | None) -> str:
         return "No row stands out for its influence"
     if shift_bound(d) < SLIGHT:
         return "No single row moves the fit by much"
-    focus = f", for {named(d.focus.terms, 3)}" * by_focus
+    focus = f", for {named(d.focus.terms, 3)}" if by_focus else ""
     return f"{name} is the most influential of {counted(d.totals.ranked, 'row')}{focus}"
 
 
@@ -91,7 +91,7 @@ def about_the_rows(d: Diagnostics, summary: Mapping[str, Any], at_fault: bool) -
         return why_empty(d)
     by_focus, distances, past = ranking_of(d)
     if counts_by_focus(d):
-        sentences = [f"Under these errors, {_count(d, int(past.sum())).replace('None', 'none', 1)}"]
+        sentences = [f"Under these errors, {continued(_count(d, int(past.sum())))}"]
     else:
         count = summary["n_influential"]
         first = "The largest" if d.groups is None or not count else "Their largest"

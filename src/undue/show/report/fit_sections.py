@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from undue.analysis.checks import ModelChecks
-from undue.analysis.result import Finding
+from undue.analysis.result import Finding, largest
 from undue.display import Block, Table
 from undue.model.diagnostics import Diagnostics
-from undue.show.plot.subject import largest, row_names
+from undue.show.plot.subject import row_names
 from undue.show.report.fit_plots import finding_pictures
 from undue.show.report.fit_tables import in_words
 from undue.show.report.parts import Picture

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from undue.analysis.compare import Comparison
+from undue.analysis.result import focus_names, keys_of, largest
 from undue.analysis.sensitivity import Sensitivity
 from undue.display import Block, Table
 from undue.engine.arrays import Floats, Ints
@@ -17,9 +17,9 @@ from undue.errors import listing
 from undue.model.cutoffs import RAW_RESIDUAL
 from undue.model.diagnostics import Diagnostics
 from undue.model.ranking import is_focused, ranking_of
-from undue.show.plot.subject import TOP, cutoff_sign, largest, limit_range, row_names, rows_to_check
-from undue.show.report.parts import Cell, Column, figure_cell, figures, words
-from undue.show.words.common import shown
+from undue.show.plot.subject import TOP, cutoff_sign, limit_range, row_names, rows_to_check
+from undue.show.report.parts import Cell, Column, figures, words
+from undue.show.words.common import p_cell, percent, shown
 from undue.terminal import number
 
 MOST_UNRANKED, MOST_COEFFICIENTS, MOST_CHANGES = 200, 1000, 8
@@ -51,27 +51,22 @@ def row_columns(d: Diagnostics) -> list[Column]:
     if d.design.time is not None:
         columns += [figures("Time", d.design.time[rows]), figures("Event", d.data.y[rows])]
     elif d.design.response:
-        columns.append(figures("Observed", d.data.y[rows], form=partial(number, digits=5)))
+        columns.append(figures("Observed", d.data.y[rows], 5))
     if "fitted" in d.fit.measures:
         title = "Fitted" if d.design.time is None else "Expected events"
-        columns.append(figures(title, d.fitted[rows], form=partial(number, digits=4)))
+        columns.append(figures(title, d.fitted[rows], 4))
+    by_focus, distances, past = ranking_of(d)
+    if by_focus:
+        meaning = f"Cook's distance for {listing(d.focus.terms)} alone"
+        columns.append(figures("Cook's D, focus", distances[rows], meaning=meaning).marked(past[rows]))
     listed = (name for name, measure in d.fit.measures.items() if measure.textbook or name in ALSO_LISTED)
     measures = (_measure_column(d, name, rows) for name in listed)
-    return [*columns, *_focus_column(d, rows), *measures, *_status_column(d, rows)]
+    return [*columns, *measures, *_status_column(d, rows)]
 
 
 def _status_column(d: Diagnostics, rows: Ints) -> list[Column]:
     codes = d.status_codes[rows]
-    return [words("Status", (STATUS_WORDS[code].replace("_", " ") for code in codes))] * bool(codes.any())
-
-
-def _focus_column(d: Diagnostics, rows: Ints) -> list[Column]:
-    by_focus, distances, past = ranking_of(d)
-    cells = (
-        [figure_cell(distances[row], number(distances[row]), past[row]) for row in rows] if by_focus else []
-    )
-    meaning = f"Cook's distance for {listing(d.focus.terms)} alone"
-    return [Column("Cook's D, focus", cells, meaning)] * by_focus
+    return [words("Status", (STATUS_WORDS[code].replace("_", " ") for code in codes))] if codes.any() else []
 
 
 def _measure_column(d: Diagnostics, measure: str, rows: Ints) -> Column:
@@ -84,10 +79,9 @@ def _measure_column(d: Diagnostics, measure: str, rows: Ints) -> Column:
         digits = max(3, int(np.log10(d.totals.statuses.sum())) + 1)
     if limits is not None and limits[0] == limits[1] and d.rules[measure].cutoff != RAW_RESIDUAL:
         cutoff = cutoff_sign(d, measure) + number(limits[0])
-    flags = d.flags[measure][rows] if measure in d.flags else np.zeros(len(rows), bool)
-    pairs = zip(values.tolist(), flags, strict=True)
-    cells = [figure_cell(value, number(value, digits), flag) for value, flag in pairs]
-    return Column("Largest " * facts.per_coefficient + facts.label, cells, facts.meaning, cutoff=cutoff)
+    title = f"Largest {facts.label}" if facts.per_coefficient else facts.label
+    column = figures(title, values.tolist(), digits, facts.meaning)._replace(cutoff=cutoff)
+    return column.marked(d.flags[measure][rows]) if measure in d.flags else column
 
 
 def _change_columns(d: Diagnostics) -> list[Column]:
@@ -98,35 +92,26 @@ def _change_columns(d: Diagnostics) -> list[Column]:
     rows = largest((sizes / np.maximum(sizes.max(axis=0), np.finfo(float).tiny)).max(axis=1), TOP)
     rows = np.append(rows[d.status_codes[rows] == 0], np.flatnonzero(d.status_codes)[:MOST_UNRANKED])
     meaning = d.fit.measures["dfbeta"].meaning
-    return [
-        words("Row", row_names(d, rows), "name"),
-        *(
-            figures(f"DFBETA, {d.design.columns[at]}", values, meaning)
-            for at, values in zip(focus, changes[rows].T, strict=True)
-        ),
-        *_status_column(d, rows),
-    ]
+    pairs = zip(focus_names(d), changes[rows].T, strict=False)
+    columns = [figures(f"DFBETA, {name}", values, meaning=meaning) for name, values in pairs]
+    return [words("Row", row_names(d, rows), "name"), *columns, *_status_column(d, rows)]
 
 
 def coefficient_columns(d: Diagnostics, both: Sensitivity | None, level: float, ratios: bool) -> list[Column]:
     """Of both fits of a comparison, or else of the one."""
     table = (d.coefficients(level=level) if both is None else _with_intervals(both))[:MOST_COEFFICIENTS]
-    columns = [
-        words(str(name), table[name], "group") for name in table.columns[: table.columns.get_loc("term")]
-    ]
+    columns = [words(str(name), table[name], "group") for name in table.columns[: keys_of(d)]]
     columns.append(words("Term", table["term"], "name"))
     if is_focused(d):
-        in_focus = table["term"].isin([d.design.columns[at] for at in d.focus.columns])
-        columns.append(words("Focus", np.where(in_focus, "yes", ""), "soft"))
+        columns.append(words("Focus", np.where(table["term"].isin(focus_names(d)), "yes", ""), "soft"))
     if both is None:
         return columns + _estimate_columns(d, table, "Estimate", "", level, ratios)
     columns += _estimate_columns(d, table, "All rows", "", both.level, ratios)
     columns += _estimate_columns(d, table, "Without", "_without", both.level, ratios)
     if not d.design.errors.absent:
-        columns.append(figures("Shift", table["shift"], form=partial(number, digits=2)))
+        columns.append(figures("Shift", table["shift"], 2))
     if table["change"].any():
-        cells = [cell._replace(marked=bool(cell.text)) for cell in words("", table["change"]).cells]
-        columns.append(Column("Change", cells))
+        columns.append(words("Change", table["change"]).marked(table["change"]))
     return columns
 
 
@@ -146,25 +131,27 @@ def _estimate_columns(
         table[name + suffix].to_numpy()
         for name in ("estimate", "std_error", "p_value", "conf_low", "conf_high")
     )
-    columns = [figures(title, estimate, "The coefficient", partial(number, digits=4))]
+    columns = [figures(title, estimate, 4, "The coefficient")]
     if ratios:
         with np.errstate(over="ignore"):
             estimate, low, high = np.exp([estimate, low, high])
     digits = _digits(low, high)
     if ratios:
-        cells = [figure_cell(ratio, number(ratio, own)) for ratio, own in zip(estimate, digits, strict=True)]
+        name = "Ratio" if d.design.time is None else "Hazard ratio"
         columns.append(
-            Column("Ratio" if d.design.time is None else "Hazard ratio", cells, "exp(coefficient)")
+            figures(name, estimate, meaning="exp(coefficient)").written(map(number, estimate, digits))
         )
     elif not d.design.errors.absent:
-        columns.append(figures("s.e.", error, "Its standard error", role="soft"))
+        columns.append(figures("s.e.", error, meaning="Its standard error", role="soft"))
     if d.inference.judged:
         intervals = [  # as words, which can wrap where the table is tight
-            Cell(number(start, own) + f" to\xa0{number(end, own)}" * (not np.isnan(start)))
+            Cell("-" if np.isnan(start) else f"{number(start, own)} to\xa0{number(end, own)}")
             for start, end, own in zip(low, high, digits, strict=True)
         ]
-        columns.append(Column(f"{100 - level * 100:g}% interval", intervals, role="soft"))
-        columns.append(figures("p", p_value, "Its p-value", _p_value, "soft"))
+        columns.append(Column(f"{percent(1 - level)} interval", intervals, role="soft"))
+        columns.append(
+            figures("p", p_value, meaning="Its p-value", role="soft").written(map(p_cell, p_value))
+        )
     return columns
 
 
@@ -173,10 +160,6 @@ def _digits(low: Floats, high: Floats) -> list[int]:
     with np.errstate(all="ignore"):
         needed = np.floor(np.log10(np.abs(high))) - np.floor(np.log10(high - low)) + 2
     return np.clip(np.nan_to_num(needed), 3, 8).astype(int).tolist()
-
-
-def _p_value(value: float) -> str:
-    return "< 1e-16" if value < 1e-16 else number(value, 2)
 
 
 def fit_table(d: Diagnostics, both: Sensitivity | None) -> list[Block]:
@@ -192,7 +175,7 @@ def fit_table(d: Diagnostics, both: Sensitivity | None) -> list[Block]:
         return []
     if d.design.family.linear:
         fits = fits.rename(columns={"deviance": "residual sum of squares", "dispersion": "residual variance"})
-    return [*shown(fits, most=6), *[PRESS] * ("press" in fits)]
+    return shown(fits, most=6) + ([PRESS] if "press" in fits else [])
 
 
 def in_words(blocks: Iterable[Block]) -> list[Block]:

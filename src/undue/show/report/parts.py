@@ -86,11 +86,6 @@ class Cell(NamedTuple):
     marked: bool = False
 
 
-def figure_cell(value: float, text: str, marked: bool = False) -> Cell:
-    order = "NaN" if math.isnan(value) else f"{value:.10g}".replace("inf", "Infinity")
-    return Cell(text, order, bool(marked))
-
-
 class Column(NamedTuple):
     name: str
     cells: Sequence[Cell]
@@ -102,19 +97,32 @@ class Column(NamedTuple):
     def numeric(self) -> bool:
         return bool(self.cells) and self.cells[0].order is not None
 
+    def marked(self, flags: Iterable[object]) -> Column:
+        return self._replace(
+            cells=[
+                Cell(text, order, bool(flag))
+                for (text, order, _), flag in zip(self.cells, flags, strict=True)
+            ]
+        )
+
+    def written(self, texts: Iterable[str]) -> Column:
+        """With other text for the same values."""
+        return self._replace(
+            cells=[cell._replace(text=text) for cell, text in zip(self.cells, texts, strict=True)]
+        )
+
 
 def words(name: str, values: Iterable[object], role: str = "") -> Column:
     return Column(name, [Cell("" if value is None else printable(value)) for value in values], role=role)
 
 
-def figures(
-    name: str,
-    values: Iterable[float],
-    meaning: str = "",
-    form: Callable[[float], str] = number,
-    role: str = "",
-) -> Column:
-    return Column(name, [figure_cell(value, form(value)) for value in values], meaning, role)
+def figures(name: str, values: Iterable[float], digits: int = 3, meaning: str = "", role: str = "") -> Column:
+    cells = [Cell(number(value, digits), _in_javascript(value)) for value in values]
+    return Column(name, cells, meaning, role)
+
+
+def _in_javascript(value: float) -> str:
+    return "NaN" if math.isnan(value) else f"{value:.10g}".replace("inf", "Infinity")
 
 
 @cache

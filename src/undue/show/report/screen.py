@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,7 @@ from undue.show.report.screen_stages import described_settings, five_stages
 from undue.show.words.round import context, to_check
 from undue.show.words.screening import SIMULATED, coverage
 from undue.surveillance.screening import Screening
-from undue.terminal import number, printable
+from undue.terminal import printable
 
 WITHOUT_SCRIPT = 30  # lines that the page shows where it cannot run its script
 
@@ -48,7 +47,8 @@ class ScreenPages:
     def _page(self, units: Ints, place: str, **content: Any) -> str:
         s, explorer = self.s, self.explorer
         lines, periods = explorer.lines_of(units), explorer.panel.calendar.names
-        extent = f"{counted(len(units), 'unit')}{f' in {place}' * bool(place)}, {periods[0]} to {periods[-1]}"
+        where = f" in {place}" if place else ""
+        extent = f"{counted(len(units), 'unit')}{where}, {periods[0]} to {periods[-1]}"
         count = counted(len(lines), "finding") if len(lines) else "No findings"
         cautions = [note for note in content["notes"] if importance_of(note) == Importance.WARNING]
         return render(
@@ -56,7 +56,7 @@ class ScreenPages:
             subject=f"{listing(s.indicators)}; {extent}",
             warning=SIMULATED if s.simulated else None,
             cautions=cautions[:MOST_SHOWN],
-            headline=f"{f'{place}: ' * bool(place)}{count} to check",
+            headline=f"{place}: {count} to check" if place else f"{count} to check",
             first_lines=self._columns(explorer.lines.iloc[lines[:WITHOUT_SCRIPT]]),
             data=explorer.data(units) | {"place": place},
             has_regions=explorer.has_regions and not place,
@@ -73,9 +73,9 @@ class ScreenPages:
         names = lines["unit"].astype(object).fillna(lines["region"].astype(object)).fillna("All units")
         return [
             words("Where", names, "name"),
-            *[words("Indicator", lines["indicator"])] * (len(self.s.parts) > 1),
+            *([words("Indicator", lines["indicator"])] if len(self.s.parts) > 1 else []),
             words("When", lines["period_name"]),
-            figures("Reported", lines["reported"], form=partial(number, digits=1)),
-            figures("Expected", lines["expected"], form=partial(number, digits=2)),
+            figures("Reported", lines["reported"], digits=1),
+            figures("Expected", lines["expected"], digits=2),
             words("Why", lines["why"], "why"),
         ]

@@ -12,7 +12,7 @@ from undue.errors import counted
 from undue.model.diagnostics import Diagnostics
 from undue.model.inference import LEVEL
 from undue.model.ranking import overstates_distances
-from undue.show.words.common import Sentences, named, shown
+from undue.show.words.common import Sentences, continued, named, percent, shown
 from undue.terminal import number
 
 HEADLINES = {
@@ -37,10 +37,14 @@ def advice(check: str, d: Diagnostics) -> str:
         otherwise = ' If not, errors="HC3" allows for them.' if family.free_dispersion else ""
         return f"If they are a survey's, give them as sampling_weights= in place of weights=.{otherwise}"
     if check == "excess_zeros":
-        first = "" if family.nuisance else 'If family="negbin" does not account for them, '
+        remedy = 'add zero="1" (zero inflation) or hurdle="1".'
         if d.design.kind != "glm":
-            return f'{first}{"use" if first else "Use"} errors="HC3", which needs only the mean to be right.'
-        return f'{first}{"add" if first else "Add"} zero="1" (zero inflation) or hurdle="1".'
+            remedy = 'use errors="HC3", which needs only the mean to be right.'
+        return (
+            remedy[0].upper() + remedy[1:]
+            if family.nuisance
+            else f'If family="negbin" does not account for them, {remedy}'
+        )
     if check == "unequal_variance":
         return 'Use errors="HC3", or model the spread with weights or a transformed response.'
     if family.proportions:
@@ -91,7 +95,7 @@ def fault_sentences(found: ModelChecks) -> Iterator[str]:
             labels = d.groups[lines.sort_values("statistic", ascending=False)["model"]]
             where = f" This is in {len(lines):,} of {counted(len(d.groups), 'group')}: {named(labels)}."
             if len(lines) > 1 and check not in OF_INPUT:
-                symptom = f"In {named(labels[:1])}, {symptom[0].lower()}{symptom[1:]}"
+                symptom = f"In {named(labels[:1])}, {continued(symptom)}"
         stop = "" if title.endswith("?") else "."
         yield f"{title}{stop}{where} {symptom} {advice(check, d)}"
 
@@ -101,24 +105,16 @@ def as_flags(text: str) -> str:
     return _OPTION.sub(lambda it: f"--{it[1].replace('_', '-')} {it[2] or 'COL'}", text)
 
 
-def next_step(grouped: bool) -> str:
-    """In place of the advice to check rows, where the model is at fault."""
-    where = " in those groups" if grouped else ""
-    return f"Next: mend the model as above, and refit. Until then, a flag{where} says little about its row."
-
-
 def sentences(found: ModelChecks) -> Sentences:
     errors = found.of.design.errors
     if found.failed:
-        first, *others = fault_sentences(found)
-        yield "headline", first
-        yield from others
+        yield from fault_sentences(found)
     elif len(found.lines):
-        yield "headline", f"No check of the model fails, at a shared level of {found.level * 100:g}%."
+        yield f"No check of the model fails, at a shared level of {percent(found.level)}."
     elif errors.classical or errors.absent:
-        yield "headline", "None of the checks applies to this model."
+        yield "None of the checks applies to this model."
     else:
-        yield "headline", f"No check applies: the standard errors ({errors.label}) allow for what they test."
+        yield f"No check applies: the standard errors ({errors.label}) allow for what they test."
     if ((found.lines["p_value"] < found.level) & ~found.lines["failed"]).any():
         yield "note", "A significant check does not fail if the departure is small, or is a few rows' doing."
     if not found.of.complete:

@@ -20,9 +20,7 @@ UNHARMED = (
 
 
 def sentences(found: Inflation) -> Sentences:
-    headline, *rest = _inflation(found.table, found.partly_aliased)
-    yield "headline", headline
-    yield from rest
+    yield from _inflation(found.table, found.partly_aliased)
     if not isinstance(found, Collinearity):
         return
     yield from (("symptom", text) for text in _symptoms(found.effects))

@@ -11,7 +11,7 @@ from undue.errors import counted, listing
 from undue.model.inference import LEVEL
 from undue.terminal import label_text, number
 
-Sentences = Iterator[str | tuple[Tag, str]]  # one without a tag is a "finding"
+Sentences = Iterator[str | tuple[Tag, str]]  # one without a tag is a "finding", and the first is the headline
 
 MOST_LINES = 12
 
@@ -45,6 +45,26 @@ def named(items: Iterable[object], most: int = 5) -> str:
     return listing(every[:most], most) + (f" and {len(every) - most:,} more" if len(every) > most else "")
 
 
+def joined(words: Sequence[str], conjunction: str = "and") -> str:
+    """'a, b and c'."""
+    return f" {conjunction} ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def continued(sentence: str) -> str:
+    """Without its capital, to follow other words."""
+    return sentence[:1].lower() + sentence[1:]
+
+
+def having(count: int) -> str:
+    """'none has', '1 has' or '3 have'."""
+    return f"{count:,} have" if count > 1 else "1 has" if count else "none has"
+
+
+def errors_text(shift: float) -> str:
+    """'1.4 standard errors'."""
+    return f"{number(abs(shift), 2)} standard errors"
+
+
 def rows_text(labels: Sequence[object]) -> str:
     """'row 4' or '3 rows'."""
     return f"row {label_text(labels[0])}" if len(labels) == 1 else counted(len(labels), "row")
@@ -59,6 +79,10 @@ def p_text(p_value: float) -> str:
     """Two digits, or as many more as show on which side of the usual level it lies."""
     digits = next((digits for digits in range(2, 7) if number(p_value, digits) != str(LEVEL)), 2)
     return "p < 1e-16" if p_value < 1e-16 else f"p = {number(p_value, digits)}"
+
+
+def p_cell(p_value: float, least: float = 1e-16) -> str:
+    return f"< {least}" if p_value < least else number(p_value, 2)
 
 
 def percent(share: float) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from undue.analysis.compare import Comparison
+from undue.analysis.result import keys_of
 from undue.display import Block
 from undue.engine.estimators.capabilities import RobustFit
 from undue.engine.estimators.interface import STATUS_WORDS
@@ -49,7 +50,7 @@ def _robust(found: Comparison, sturdy: RobustFit) -> Iterator[str]:
         (((lines["estimate_robust"] - lines[name]) / lines["std_error"]) ** 2).sum()
         for name in ("estimate", "estimate_without")
     )
-    if with_rows < without or without < with_rows:
+    if with_rows != without:
         nearer = f"{'with' if with_rows < without else 'without'} {'it' if len(rows) == 1 else 'them'}"
         yield f"The {sturdy.name} fit keeps every row, and is nearer the fit {nearer}."
     else:
@@ -95,7 +96,7 @@ def _notes(found: Comparison) -> Iterator[str]:
 
 def details(found: Comparison) -> Iterator[Block]:
     d, lines = found.full, found.judged_coefficients(MOST_LINES)
-    keys = list(lines.columns[: lines.columns.get_loc("term") + 1])
+    keys = keys_of(d)
     titles = {"estimate": "with", "std_error": "se", "p_value": "p"}
     titles |= {"estimate_without": "without", "std_error_without": "se ", "p_value_without": "p "}
     titles |= {"change": "change"} if lines["change"].any() else {}
@@ -103,11 +104,9 @@ def details(found: Comparison) -> Iterator[Block]:
     digits = {"with": 4, "without": 4, "robust": 4, "p": 2, "p ": 2, "p  ": 2}
     if not d.inference.judged:
         titles = {name: title for name, title in titles.items() if title.strip() != "p" and title != "se "}
-    most = max(MOST_LINES, len(d.focus.columns) * d.focus.chosen)
-    yield from shown(lines[[*keys, *titles]].rename(columns=titles), digits, most, len(keys) - 1)
+    most = max(MOST_LINES, len(d.focus.columns)) if d.focus.chosen else MOST_LINES
+    yield from shown(lines[[*lines.columns[: keys + 1], *titles]].rename(columns=titles), digits, most, keys)
     yield from sensitivity.joint_tests(found)
-    yield from shown(
-        found.fits_at_hand, dict.fromkeys(("deviance", "press", "press_rest"), 4), 6, len(keys) - 1
-    )
+    yield from shown(found.fits_at_hand, dict.fromkeys(("deviance", "press", "press_rest"), 4), 6, keys)
     if found.robust is not None or found.transformed is not None:
         yield from shown(found.standing.filter(regex="resid$|^cooks|^robust"))

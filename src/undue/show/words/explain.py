@@ -1,12 +1,13 @@
 """One row, in a few plain sentences."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
 from undue.analysis.explain import Explanation
+from undue.analysis.result import focus_names
 from undue.model.status import failure, status_note
-from undue.show.words.common import Sentences, named, p_text
+from undue.show.words.common import Sentences, joined, named, p_text
 from undue.terminal import from_to, label_text, number
 
 MOST_NAMED = 3
@@ -21,51 +22,44 @@ def sentences(found: Explanation) -> Sentences:
 
 def _unmeasured(found: Explanation) -> Sentences:
     if found.status == "ok":
-        yield (
-            "headline",
-            f"Row {label_text(found.row)} has no Cook's distance, as the model has no standard errors.",
-        )
+        yield (f"Row {label_text(found.row)} has no Cook's distance, as the model has no standard errors.")
         lines = found.coefficients[["estimate", "estimate_without"]].dropna()
         changes = [
             f"{term} goes {from_to(full, rest)}" for term, full, rest in lines.itertuples() if full != rest
         ]
-        yield (
-            "effect",
-            f"Without it, {named(changes, 2 * MOST_NAMED) if changes else 'no coefficient changes'}.",
-        )
+        yield "effect", f"Without it, {named(changes, 2 * MOST_NAMED) or 'no coefficient changes'}."
         return
-    yield "headline", f"Row {label_text(found.row)} has no influence measures."
-    yield (
-        status_note(found.status, [found.row])
-        or failure(found.model.status, found.model.n, len(found.coefficients))
+    yield f"Row {label_text(found.row)} has no influence measures."
+    fit, model = found.of.fit.estimates, found.model
+    yield status_note(found.status, [found.row]) or failure(
+        fit.status[model], fit.n[model], len(found.coefficients)
     )
     if found.status == "leverage_one":
         yield "Check whether it is the only row at some level of a factor, perhaps through a misspelling."
 
 
 def _measured(found: Explanation) -> Sentences:
-    values, model = found.values, found.model
+    d, values, terms = found.of, found.values, named(found.of.focus.terms, MOST_NAMED)
     traits = {"an outlier": found.outlier} if np.isfinite(values.get("p_bonferroni", np.nan)) else {}
     traits |= {"high in leverage": found.high_leverage} if "hat" in values else {}
     traits |= {"influential": found.influential}
     if found.focus is not None and found.focus.influential != found.influential:
         del traits["influential"]
         traits["influential overall"] = found.influential
-        traits[f"influential for {named(found.focus.terms, MOST_NAMED)}"] = found.focus.influential
+        traits[f"influential for {terms}"] = found.focus.influential
     has, lacks = ([name for name, value in traits.items() if value == wanted] for wanted in (True, False))
-    parts = ([_joined(has, "and")] if has else []) + ([f"not {_joined(lacks, 'or')}"] if lacks else [])
-    place = "" if model.group is None else f" of group {label_text(model.group)}"
-    yield "headline", f"Row {label_text(found.row)}{place} is {', but '.join(parts)}."
-    if found.time is not None:
-        yield _outcome(found, found.time)
+    parts = ([joined(has, "and")] if has else []) + ([f"not {joined(lacks, 'or')}"] if lacks else [])
+    place = "" if d.groups is None else f" of group {label_text(d.groups[found.model])}"
+    yield f"Row {label_text(found.row)}{place} is {', but '.join(parts)}."
+    if d.design.time is not None:
+        yield _outcome(found, d.design.time[found.position])
     elif "fitted" in values:
         yield _residual(found)
     if "hat" in values:
-        relative = values["hat"] * model.n / max(model.trace, 1)
+        relative = values["hat"] * d.fit.estimates.n[found.model] / max(d.fit.trace()[found.model], 1)
         yield f"Its leverage is {number(values['hat'])}, {number(relative, 2)} times the average."
     yield "distance", _distance(found)
     if (focus := found.focus) is not None:
-        terms = named(focus.terms, MOST_NAMED)
         yield "distance", f"For {terms} alone it is {number(focus.distance)}, {_place(focus.rank)}."
     if passed := [f"{b.rule} ({number(b.value)} against {number(b.limit)})" for b in found.breaches]:
         yield "broken rules", f"It breaks these rules: {'; '.join(passed)}."
@@ -89,7 +83,7 @@ def _residual(found: Explanation) -> str:
     source, predicted = "the other rows predict", y - values.get("press_resid", np.nan)
     if np.isnan(predicted):
         source, predicted = "the fit gives", values["fitted"]
-    name = found.model.response + (" as a proportion" if found.model.denominator == "trials" else "")
+    name = found.of.design.response + ("" if found.of.design.trials is None else " as a proportion")
     if not np.isnan(p_value := values.get("p_bonferroni", np.nan)):
         test = f" (studentised residual {number(values['student_resid'])}; Bonferroni {p_text(p_value)})"
     return f"Its value of {name} is {number(y, 5)} where {source} {number(predicted, 4)}{test}."
@@ -108,7 +102,7 @@ def _place(rank: int | None) -> str:
 def _distance(found: Explanation) -> str:
     if np.isinf(distance := found.values["cooks_d"]):
         return "Without it the model has no finite fit, so its Cook's distance is infinite."
-    sentence = f"Its Cook's distance, {number(distance)}, is {_place(found.rank)} of {found.model.ranked:,}"
+    sentence = f"Its Cook's distance, {number(distance)}, is {_place(found.rank)} of {found.peers:,}"
     if found.following is None:
         return f"{sentence}."
     row, below = found.following
@@ -120,27 +114,23 @@ def _distance(found: Explanation) -> str:
 def _effects(found: Explanation) -> Iterator[str]:
     values, lines = found.values, found.coefficients
     if found.focus is not None:
-        lines = lines[lines.index.isin(found.focus.coefficients)]
+        lines = lines[lines.index.isin(focus_names(found.of))]
     coef, without, _, shift = lines.to_numpy().T
     sizes = np.nan_to_num(np.abs(shift), nan=-1)
     ranked = np.argsort(-sizes, kind="stable")
-    moved = ranked[sizes[ranked] > found.model.dfbetas_limit]
+    moved = ranked[sizes[ranked] > found.of.limits["dfbetas"][found.model]]
     changes = [
         f"{lines.index[j]} goes {from_to(coef[j], without[j])} ({number(sizes[j], 2)} standard errors)"
         for j in (moved if moved.size else ranked[:1])
         if sizes[j] >= 0
     ]
     if changes:
-        calm = (
-            ""
-            if moved.size
-            else f" {'the focus moves little' if found.focus else 'no coefficient moves much'}: at most,"
-        )
-        yield f"Without it,{calm} {named(changes, MOST_NAMED)}."
+        calm = " the focus moves little: at most," if found.focus else " no coefficient moves much: at most,"
+        yield f"Without it,{'' if moved.size else calm} {named(changes, MOST_NAMED)}."
     if {"rms_change", "press_resid", "fitted"} <= values.keys():
         own = values["observed"] - values["press_resid"] - values["fitted"]
         yield (
-            f"The fitted values of {found.model.response} then move by {number(values['rms_change'])} "
+            f"The fitted values of {found.of.design.response} then move by {number(values['rms_change'])} "
             f"(root mean square), and its own by {number(abs(own))}."
         )
 
@@ -151,15 +141,14 @@ def _advice(found: Explanation) -> str:
         if np.isnan(found.values.get("p_bonferroni", np.nan)):
             return "Its influence calls for no check. It has not been tested as an outlier."
         return "Nothing here calls for a check."
-    checks = []
-    if found.time is not None:
+    design, checks = found.of.design, []
+    if design.time is not None:
         checks.append("its time and outcome against the source")
     elif found.outlier or not found.high_leverage:
-        values = " and ".join(filter(None, [found.model.response, found.model.denominator]))
+        denominators = [name for name in ("exposure", "trials") if getattr(design, name) is not None]
+        values = " and ".join(filter(None, [design.response, *denominators[:1]]))
         slip = (
-            "in case it was recorded the wrong way round"
-            if found.model.yes_or_no
-            else "for a wrong digit or unit"
+            "in case it was recorded the wrong way round" if found.yes_or_no else "for a wrong digit or unit"
         )
         checks.append(f"its value{f' of {values}' if values else 's'} against the source, {slip}")
     if found.high_leverage:
@@ -168,7 +157,3 @@ def _advice(found: Explanation) -> str:
     return (
         f"Check {'; '.join(checks)}; and whether it belongs to the population that the model is for.{after}"
     )
-
-
-def _joined(words: Sequence[str], conjunction: str) -> str:
-    return f" {conjunction} ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))

@@ -1,6 +1,6 @@
 """The deletion of whole groups in words."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -8,7 +8,7 @@ import pandas as pd
 from undue.analysis.groups import Groups
 from undue.display import Block
 from undue.errors import counted, in_rows
-from undue.show.words.common import Sentences, named, p_text, shown
+from undue.show.words.common import Sentences, errors_text, having, named, p_text, percent, shown
 from undue.terminal import label_text, number
 
 SHOWN = 8
@@ -21,51 +21,44 @@ def sentences(found: Groups) -> Sentences:
     yield from (("note", text) for text in notes(found))
 
 
-def ranking_sentences(found: Groups) -> Sentences:
+def ranking_sentences(found: Groups) -> Iterator[str]:
     table, limit, ranked = found.table, found.limits, found.ranking
     flagged = table["flagged"].to_numpy()
     if table[found.ranked_by].isna().all():
-        yield "headline", "No group has a Cook's distance, so none is ranked."
+        yield "No group has a Cook's distance, so none is ranked."
         return
     rule = (
         f"4/{4 / limit[0]:,.0f} = {number(limit[0])}" if np.ptp(limit) == 0 else "4 / (groups in the model)"
     )
     these = f": {named(table.index[ranked[flagged[ranked]]].tolist())}" if flagged.any() else ""
-    passing = f"{flagged.sum():,} have" if flagged.sum() > 1 else "1 has" if flagged.any() else "none has"
-    distance = "a Cook's distance" + (
-        f" for {named(found.full.focus.terms)}" if found.full.focus.chosen else ""
-    )
-    yield "headline", f"Of {counted(len(table), 'group')}, {passing} {distance} above {rule}{these}."
+    focus = f" for {named(found.full.focus.terms)}" if found.full.focus.chosen else ""
+    passing = f"{having(flagged.sum())} a Cook's distance{focus}"
+    yield f"Of {counted(len(table), 'group')}, {passing} above {rule}{these}."
     top, label = table.iloc[ranked[0]], table.index[ranked[:1]].tolist()[0]
     if np.isinf(top[found.ranked_by]):
-        yield needed_text(found, "group", label)
+        yield needed_text(found, "group", ranked[0])
     elif top["moves_most"]:
         yield (
             f"Without group {label_text(label)} "
             f"({counted(top['n'], 'row')}, distance {number(top[found.ranked_by])}), "
-            f"{top['moves_most']} {'rises' if top['shift'] > 0 else 'falls'} by "
-            f"{number(abs(top['shift']), 2)} standard errors."
+            f"{top['moves_most']} {'rises' if top['shift'] > 0 else 'falls'} by {errors_text(top['shift'])}."
         )
 
 
-def needed_text(found: Groups, noun: str, label: Hashable) -> str:
-    """Of a group whose distance is infinite."""
-    line, without = (
-        found.table.iloc[found.table.index.tolist().index(label)],
-        f"Without {noun} {label_text(label)}",
-    )
+def needed_text(found: Groups, noun: str, at: int) -> str:
+    """Of the group at this place in the table, whose distance is infinite."""
+    line, without = found.table.iloc[at], f"Without {noun} {label_text(found.table.index[at])}"
     if line["status"] == "no_estimate":
         return f"{without} there is no estimate of {line['moves_most']}: it rests on that group alone."
-    if lacking := found.lacking(label):
+    if lacking := found.lacking(at):
         return f"{without} there is no finite estimate of {named(lacking)}."
     return f"{without} the model cannot be fitted."
 
 
-def range_sentences(found: Groups, term: str) -> Sentences:
+def range_sentences(found: Groups, term: str) -> Iterator[str]:
     """Of one coefficient, without each group in turn."""
     d, model, lines = found.full, found.leading_model, found.estimates_of(term)
-    column = d.term_names[model].tolist().index(term)
-    estimate, p_value = d.fit.estimates.coef[model, column], d.inference.p_value[model, column]
+    estimate, p_value, _ = found.with_all_rows(term)
     tested = lines["p_value"].notna()
     kind = f"; standard errors {d.inference.label}" if not d.design.errors.classical else ""
     test = "" if np.isnan(p_value) else f" ({p_text(p_value)}{kind})"
@@ -79,11 +72,10 @@ def range_sentences(found: Groups, term: str) -> Sentences:
     )
     if np.isnan(p_value) or not tested.any():
         return
-    was, level = p_value < found.level, f"at {found.level * 100:g}%"
+    was, level = p_value < found.level, f"at {percent(found.level)}"
     if lines["changed"].any():
         changing = lines[lines["changed"]].sort_values("p_value", ascending=not was)["group"].tolist()
-        these = _any_one_of(changing)
-        yield f"It {'loses' if was else 'gains'} significance {level} without {these}."
+        yield f"It {'loses' if was else 'gains'} significance {level} without {_any_one_of(changing)}."
     else:
         fits = "those fits" if tested.all() else f"the {counted(int(tested.sum()), 'fit')} that can test it"
         yield f"It is significant {level} in {'each' if was else 'none'} of {fits}."

@@ -10,9 +10,8 @@ from undue.terminal import label_text, number
 def sentences(found: LocalInfluence) -> Sentences:
     parts, first = found.direction[found.top] ** 2, label_text(found.leading.index[0])
     yield (
-        "headline",
         f"Of the small change in weights that moves the fit most, row {first} has "
-        f"{parts[0]:.0%} and the leading {counted(len(parts), 'row')} have {parts.sum():.0%}.",
+        f"{parts[0]:.0%} and the leading {counted(len(parts), 'row')} have {parts.sum():.0%}."
     )
     yield f"Its curvature is {number(found.curvature)}, or {found.share:.0%} of that in all directions."
     yield "note", "Rows of one sign pull the same way: compare the fit without them together."

@@ -15,11 +15,11 @@ def sentences(found: Masking) -> Sentences:
     lines = found.table
     masked, hidden = lines["masked"].to_numpy(), lines["hidden"].to_numpy()
     if not masked.any():
-        yield "headline", "No rows were found that hide one another."
+        yield "No rows were found that hide one another."
     else:
         where = "" if found.groups is None else f" in {counted(found.groups, 'group')}"
         count, these = counted(masked.sum(), "row"), named(lines.index[masked].tolist(), 12)
-        yield "headline", f"{count}{where} lie far from the fit that the majority of rows follows: {these}."
+        yield f"{count}{where} lie far from the fit that the majority of rows follows: {these}."
         if missed := (hidden & masked).sum():
             yield f"They hide one another: tested one at a time, {missed:,} of them would pass as ordinary."
         else:

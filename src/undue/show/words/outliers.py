@@ -3,7 +3,7 @@
 from undue.analysis.outliers import Outliers
 from undue.display import Block
 from undue.errors import counted
-from undue.show.words.common import Sentences, shown
+from undue.show.words.common import Sentences, percent, shown
 
 
 def sentences(found: Outliers) -> Sentences:
@@ -11,16 +11,14 @@ def sentences(found: Outliers) -> Sentences:
     within = ", group by group" if found.keys else ""
     subject = f"{count:,} rows are outliers" if count > 1 else f"{count or 'No'} row is an outlier"
     if found.tested:
-        yield "headline", f"{subject} by the Bonferroni test at {found.level * 100:g}%{within}."
+        yield f"{subject} by the Bonferroni test at {percent(found.level)}{within}."
     else:
-        yield "headline", "No row could be tested: the fits without each leave no spread to judge it by."
+        yield "No row could be tested: the fits without each leave no spread to judge it by."
     if found.nearest is not None and len(found.nearest):
         yield "The nearest:"
     if found.of_rows is not None:
-        yield (
-            "note",
-            f"The table itself has all {counted(found.of_rows, 'row')}, in input order: see .head().",
-        )
+        rows = counted(found.of_rows, "row")
+        yield "note", f"The table itself has all {rows}, in input order: see .head()."
 
 
 def details(found: Outliers) -> list[Block]:

@@ -27,15 +27,12 @@ def sentences(search: Overturn) -> Sentences:
     share, of = f"{number(100 * removed / n, 2)}%", "" if search.drop is None else f" of {search.drop}"
     if not search.found:
         within = f"{share} of the {unit}s{of} ({removed:,} of {n:,})"
-        yield "headline", f"No set was found within {within} that {effect}."
+        yield f"No set was found within {within} that {effect}."
         if removed:
             yield f"The furthest that the search moved it is from {first} to {last}."
         yield "note", "That proves nothing: the search does not try every set, and a larger one may do it."
     elif search.rows:
-        yield (
-            "headline",
-            f"Removing {removed:,} of {counted(n, unit)}{of} ({share}) {effect}: from {first} to {last}.",
-        )
+        yield (f"Removing {removed:,} of {counted(n, unit)}{of} ({share}) {effect}: from {first} to {last}.")
         they = "It is" if removed == 1 else "They are"
         if search.drop is None:
             yield f"{they} {'row' if removed == 1 else 'rows'} {named(search.rows, 12)}."
@@ -46,7 +43,7 @@ def sentences(search: Overturn) -> Sentences:
             yield "note", "The count is an upper bound, confirmed by a refit: a smaller set may exist."
         yield "note", f"It shows how much rests on a few {unit}s, not that they are wrong."
     else:
-        yield "headline", f"{search.term} is not significant to begin with: {first}."
+        yield f"{search.term} is not significant to begin with: {first}."
     if search.errors == "foreign":
         yield f"A refit cannot reproduce the standard errors ({search.errors_label}), so nothing is tested."
     elif search.errors != "classical":

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from undue.analysis.compare import Comparison
-from undue.analysis.conclusions import CHANGES, Change
+from undue.analysis.conclusions import CHANGES, Change, figures_of
 from undue.analysis.result import check_fitted, method_that_ran
 from undue.engine.arrays import Floats
 from undue.engine.estimators.interface import Status
@@ -18,7 +18,7 @@ from undue.model.ranking import is_focused, ranking_of
 from undue.model.ratios import check_ratios
 from undue.model.term_tests import term_tests
 from undue.show.markup import PaperTable
-from undue.show.words.common import clusters_text, named, rows_text
+from undue.show.words.common import clusters_text, continued, named, percent, rows_text
 from undue.show.words.sensitivity import UNSOUND, subject
 
 MOST_DECIMALS, LARGEST_PLAIN = 8, 1e12  # past these, a power of ten
@@ -101,8 +101,7 @@ def _models(found: Comparison) -> Iterator[Model]:
 
 
 def _figures(d: Diagnostics, level: float) -> Floats:
-    own = d.inference
-    return np.concatenate([d.fit.estimates.coef, own.std_error, own.p_value, *own.interval(level)])
+    return np.concatenate([*figures_of(d), *d.inference.interval(level)])
 
 
 def _rounded(figures: Floats, exponentiate: bool, digits: int) -> list[list[str]]:
@@ -128,8 +127,11 @@ def _rounded(figures: Floats, exponentiate: bool, digits: int) -> list[list[str]
 
 def _cell(texts: Sequence[str], intervals: bool) -> str:
     estimate, error, low, high = texts
-    beside = low and f" [{low}, {high}]" if intervals else error and f" ({error})"
-    return estimate + beside if estimate else NONE
+    if not estimate:
+        return NONE
+    if intervals:
+        return f"{estimate} [{low}, {high}]" if low else estimate
+    return f"{estimate} ({error})" if error else estimate
 
 
 def _p(p_value: float) -> str:
@@ -159,13 +161,9 @@ def _sizes(models: Sequence[Model]) -> Iterator[list[str]]:
         yield [f"Clusters ({way.name})", *(f"{count:,}" for count in counts)]
 
 
-def _confidence(found: Comparison) -> str:
-    return f"{100 * (1 - found.level):g}%"
-
-
 def _note(found: Comparison, intervals: bool, exponentiate: bool, omitted: Sequence[str]) -> str:
     d = found.full
-    beside = f"{_confidence(found)} confidence intervals" if intervals else "standard errors"
+    beside = f"{percent(1 - found.level)} confidence intervals" if intervals else "standard errors"
     estimates = "Exponentiated estimates" if exponentiate else "Estimates"
     parts = [f"{d.fit.title}." + (f" Response: {d.design.response}." if d.design.response else "")]
     if d.design.errors.absent:
@@ -190,7 +188,7 @@ def paragraph(found: Comparison, exponentiate: bool) -> str:
 def _model(d: Diagnostics) -> Iterator[str]:
     n, counts = int(d.fit.estimates.n[0]), d.totals.statuses
     model = d.design.formula or "a model" + (f" of {d.design.response}" if d.design.response else "")
-    title = d.fit.title if d.fit.title.startswith(EPONYMS) else d.fit.title[:1].lower() + d.fit.title[1:]
+    title = d.fit.title if d.fit.title.startswith(EPONYMS) else continued(d.fit.title)
     yield f"We fitted {model} to {counted(n, 'observation')} ({title}; standard errors: {d.inference.label})."
     if aside := [f"{counted(int(counts[it]), 'other')} {why}" for it, why in SET_ASIDE.items() if counts[it]]:
         yield f"We set aside {' and '.join(aside)}."
@@ -238,10 +236,10 @@ def _result(found: Comparison, exponentiate: bool) -> Iterator[str]:
     if found.vanished:
         yield f"These vanished from the refit, which could not estimate them: {named(found.vanished)}."
     notable = conclusions.of_kind(*CHANGES, "shifts", "borderline")
-    quoted = notable + conclusions.of_kind("") * (d.focus.chosen or not notable)
+    quoted = notable + conclusions.of_kind("") if d.focus.chosen or not notable else notable
     for change in quoted[: max(MOST_QUOTED, len(found.changed))]:
         yield from _quoted(found, change, exponentiate)
-    level = f"the {100 * found.level:g}% level"
+    level = f"the {percent(found.level)} level"
     if d.design.errors.absent:
         yield "There were no standard errors, so nothing was tested."
     elif not d.inference.judged:
@@ -272,7 +270,7 @@ def _quoted(found: Comparison, change: Change, exponentiate: bool) -> Iterator[s
     figures = np.array([_figures(one, found.level)[:, at] for one in (found.full, found.refit)])
     figures[1] = np.where(np.isnan(change.after[0]), np.nan, figures[1])
     old, new = (
-        estimate + (low and f" ({_confidence(found)} CI {low} to {high}; {_p(p_value)})")
+        f"{estimate} ({percent(1 - found.level)} CI {low} to {high}; {_p(p_value)})" if low else estimate
         for (estimate, _, low, high), p_value in zip(
             _rounded(figures, exponentiate, 2), figures[:, 2], strict=True
         )

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from undue.analysis.groups import Groups
-from undue.analysis.random_groups import RandomGroups, Source, ranked
+from undue.analysis.random_groups import RandomGroups, Source
 from undue.display import Block, Table
 from undue.errors import counted
-from undue.show.words.common import Sentences, named, shown
+from undue.show.words.common import Sentences, having, named, shown
 from undue.show.words.groups import needed_text
 from undue.terminal import label_text, number
 
@@ -17,9 +17,7 @@ FEW_LEVELS = 30  # below this, the normal reference is noticeably liberal
 
 
 def sentences(found: RandomGroups) -> Sentences:
-    first, *others = (_count(name, groups) for name, groups in found.deleted.items())
-    yield "headline", first
-    yield from others
+    yield from (_count(name, groups) for name, groups in found.deleted.items())
     for name, groups in found.deleted.items():
         yield from _needed(name, groups)
     yield from map(source_text, found.sources)
@@ -46,15 +44,11 @@ def sections(found: RandomGroups) -> Iterator[list[Block]]:
 
 
 def reference(found: RandomGroups) -> str:
-    fewest = min(len(ranked(groups)) for groups in found.deleted.values())
+    fewest = min(len(groups.ranked) for groups in found.deleted.values())
     if np.isfinite(df := found.full.inference.df[0]):
         return f"P-values are Wald tests against t on {counted(int(df), 'degree')} of freedom."
-    caution = (
-        f" With {fewest} groups, they can be too small for predictors that vary between groups."
-        if fewest < FEW_LEVELS
-        else ""
-    )
-    return f"P-values are Wald tests against the normal distribution.{caution}"
+    caution = f" With {fewest} groups, they can be too small for predictors that vary between groups."
+    return f"P-values are Wald tests against the normal distribution.{caution if fewest < FEW_LEVELS else ''}"
 
 
 def variances(found: RandomGroups) -> Table:
@@ -78,20 +72,20 @@ def source_text(source: Source) -> str:
 
 
 def _count(name: str, groups: Groups, naming: bool = True) -> str:
-    table = ranked(groups)
+    table = groups.ranked
     count, limit = int(table["flagged"].sum()), f"4/{len(table):,} = {number(groups.limits[0])}"
-    passing = f"{count:,} have" if count > 1 else "1 has" if count else "none has"
     these = f": {named(table.index[:count], 3)}" if count and naming else ""
-    return f"Of {counted(len(table), 'level')} of {name}, {passing} {groups.ranked_by} > {limit}{these}."
+    return (
+        f"Of {counted(len(table), 'level')} of {name}, {having(count)} {groups.ranked_by} > {limit}{these}."
+    )
 
 
 def _needed(name: str, groups: Groups) -> Iterator[str]:
-    for level, line in ranked(groups).head(SHOWN).iterrows():
-        if np.isinf(line[groups.ranked_by]):
-            yield needed_text(groups, name, level)
+    infinite = np.isinf(groups.table[groups.ranked_by].to_numpy())
+    return (needed_text(groups, name, at) for at in groups.ranking[:SHOWN] if infinite[at])
 
 
 def _table(name: str, groups: Groups) -> list[Block]:
-    table = ranked(groups)
+    table = groups.ranked
     top = table.iloc[: np.clip(table["flagged"].sum(), 1, SHOWN)]
     return shown(top[["n", groups.ranked_by, "moves_most", "shift"]].rename_axis(name), {"shift": 2})

@@ -87,7 +87,7 @@ def _table(s: Screening, lines: pd.DataFrame, place: str) -> Table:
         "why": top["why"].map(_opening),
     }
     left = [at for at, name in enumerate(columns) if name not in ("reported", "expected")]
-    return Table(list(columns), list(zip(*columns.values(), strict=True)), left)
+    return Table.of(columns, left)
 
 
 def _opening(why: str) -> str:

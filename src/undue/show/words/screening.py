@@ -9,6 +9,7 @@ from typing import Any
 from undue.display import Block, Table
 from undue.errors import counted
 from undue.notes import note_lines
+from undue.show.words.common import joined
 from undue.show.words.round import by_chance, round_blocks
 from undue.surveillance.screening import Screening
 from undue.surveillance.season import Season
@@ -58,12 +59,6 @@ def blocks(s: Screening) -> Iterator[Block]:
     yield from note_lines(s.notes)
 
 
-def extent(summary: dict[str, Any]) -> str:
-    """'47 units, 2012-01 to 2021-12', with the periods as the file names them."""
-    first, last = summary["first_period_name"], summary["last_period_name"]
-    return f"{counted(summary['units'], 'unit')}, {first} to {last}"
-
-
 def coverage(summary: dict[str, Any]) -> str:
     """What was screened, with every row accounted for."""
     modelled = f"{summary['status'].get('ok', 0):,} {'modelled' if 'n' in summary else 'with a count'}"
@@ -73,8 +68,9 @@ def coverage(summary: dict[str, Any]) -> str:
         if status != "ok"
     ]
     return (
-        f"Screened {summary['indicator']!r} in {counted(summary['rows'], 'row')} from {extent(summary)}: "
-        f"{', '.join([modelled, *others])}."
+        f"Screened {summary['indicator']!r} in {counted(summary['rows'], 'row')} from "
+        f"{counted(summary['units'], 'unit')}, {summary['first_period_name']} to "
+        f"{summary['last_period_name']}: {', '.join([modelled, *others])}."
     )
 
 
@@ -85,10 +81,9 @@ def season_months(season: Season) -> str:
         if not runs or month != runs[-1][-1] % 12 + 1:
             runs.append([])
         runs[-1].append(month)
-    *others, last = (
-        " to ".join(MONTHS[month - 1] for month in dict.fromkeys((run[0], run[-1]))) for run in runs
+    return joined(
+        [" to ".join(MONTHS[month - 1] for month in dict.fromkeys((run[0], run[-1]))) for run in runs]
     )
-    return f"{', '.join(others)} and {last}" if others else last
 
 
 def season_finding(season: Season) -> str:

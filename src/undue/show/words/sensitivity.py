@@ -12,7 +12,7 @@ from undue.errors import counted, in_rows
 from undue.model.focus import own_places
 from undue.model.overview import TOP_ROWS
 from undue.model.ranking import is_focused, ranking_of
-from undue.show.words.common import Sentences, clusters_text, named, p_text, shown
+from undue.show.words.common import Sentences, clusters_text, errors_text, named, p_text, percent, shown
 from undue.terminal import from_to, label_text, number
 
 MOST_CHANGES = 4  # that are spelt out
@@ -22,7 +22,7 @@ UNSOUND = "left an estimate undefined or unstable"
 def sentences(found: Sensitivity) -> Sentences:
     """The first row alone comes last, unless it changes what all of them together do not."""
     first = leading(found)
-    yield "headline", verdict(first) + (":" if first.changed else ".")
+    yield verdict(first) + (":" if first.changed else ".")
     yield from results(first)
     yield from (("change", change_text(change)) for change in found.changed)
     if first is not found:
@@ -78,7 +78,7 @@ def verdict(found: Sensitivity) -> str:
         return "No row is above the cut-off for Cook's distance, so both fits are the same"
     if not found.compared:
         return f"Nothing could be compared: there is no estimate of {named(found.unestimated)}"
-    conclusions, without, level = found.conclusions, f"without {subject(found)}", f"{found.level * 100:g}%"
+    conclusions, without, level = found.conclusions, f"without {subject(found)}", percent(found.level)
     count, judged = conclusions.count(*CHANGES), found.full.inference.judged
     untested = conclusions.untested(found.models)
     verb, shifted = "changes" if count == 1 else "change", conclusions.count("shifts")
@@ -123,11 +123,9 @@ def _scope(found: Sensitivity) -> str:
     if is_focused(found.full):
         return f"for {named(found.compared, 3)}, "
     differs = (found.coefficients["change"] != "").to_numpy()
-    return (
-        "term by term, "
-        if differs[found.in_focus].any()
-        else ("the intercept apart, " if differs.any() else "")
-    )
+    if differs[found.in_focus].any():
+        return "term by term, "
+    return "the intercept apart, " if differs.any() else ""
 
 
 def results(found: Sensitivity) -> Iterator[str]:
@@ -152,12 +150,8 @@ def results(found: Sensitivity) -> Iterator[str]:
 def _alone(alone: Sensitivity) -> Iterator[str]:
     opening, conclusions = f"Without {in_rows(alone.rows)} alone,", alone.conclusions
     if notable := conclusions.of_kind(*CHANGES, "shifts", "borderline"):
-        others = (
-            f" That row also sways {named(change.term for change in notable[1:])}."
-            if len(notable) > 1
-            else ""
-        )
-        yield f"{opening} {change_text(notable[0])}{others}"
+        others = named(change.term for change in notable[1:])
+        yield f"{opening} {change_text(notable[0])}" + (f" That row also sways {others}." if others else "")
     elif most := conclusions.largest_shift():
         yield f"{opening} {_moves_most(most)}."
 
@@ -169,7 +163,7 @@ def _in_group(name: str, change: Change) -> str:
 def _moves_most(change: Change) -> str:
     return (
         f"{_in_group(change.coefficient, change)} moves most, {from_to(change.before[0], change.after[0])} "
-        f"({number(abs(change.shift), 2)} standard errors)"
+        f"({errors_text(change.shift)})"
     )
 
 
@@ -182,22 +176,18 @@ def change_text(change: Change) -> str:
             number(estimate) + ("" if change.joint or np.isnan(p_value) else f" ({p_text(p_value)})")
             for estimate, _, p_value in (before, after)
         )
-    size = f"{number(abs(change.shift), 2)} standard errors"
+    size = errors_text(change.shift)
     jointly = " in its joint test" if change.joint else ""
     if change.kind == "has no estimate":
         return f"{term} has no estimate" + ("." if change.joint else f"; it was {old}.")
     if change.kind == "shifts":
-        tests = f"; the joint test goes from {p_text(before[2])} to {p_text(after[2])}"
-        tests *= change.joint and not np.isnan(before[2] + after[2]) and p_text(before[2]) != p_text(after[2])
-        return f"{_in_group(change.coefficient, change)} moves by {size}, from {old} to {new}{tests}."
+        tests = [p_text(it[2]) for it in (before, after) if change.joint and not np.isnan(it[2])]
+        also = f"; the joint test goes from {tests[0]} to {tests[1]}" if len(set(tests)) == 2 else ""
+        return f"{_in_group(change.coefficient, change)} moves by {size}, from {old} to {new}{also}."
+    flips = not change.joint and before[0] * after[0] < 0
     if change.kind == "borderline":
-        in_sign = " in its sign" if not change.joint and before[0] * after[0] < 0 else ""
-        return f"{term} is borderline{jointly}{in_sign}, going from {old} to {new}."
-    sign = (
-        " and changes sign"
-        if change.kind in CHANGES[1:3] and not change.joint and before[0] * after[0] < 0
-        else ""
-    )
+        return f"{term} is borderline{jointly}{' in its sign' if flips else ''}, going from {old} to {new}."
+    sign = " and changes sign" if flips and change.kind in CHANGES[1:3] else ""
     far = ""
     if abs(change.shift) > LARGE_SHIFT:
         far = f"; {change.coefficient} moves by {size}" if change.joint else f", a shift of {size}"
@@ -209,11 +199,8 @@ def joint_tests(found: Sensitivity) -> list[Block]:
     if not found.full.inference.judged:
         return []
     lines = found.tests[found.tests["df"] > 1].drop(columns="shift")
-    titles = {
-        "term": f"joint test ({found.conclusions.joint_test})",
-        "p_value": "p",
-        "p_value_without": "p without",
-    }
+    test = found.conclusions.joint_test
+    titles = {"term": f"joint test ({test})", "p_value": "p", "p_value_without": "p without"}
     lines = lines if lines["change"].any() else lines.drop(columns="change")
     return shown(lines.rename(columns=titles), {"p": 2, "p without": 2}, keys=keys_of(found.full))
 

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -12,7 +11,7 @@ import pandas as pd
 from undue.analysis.checks import check
 from undue.analysis.collinearity import serious_collinearity
 from undue.analysis.random_groups import RandomGroups, random_groups
-from undue.analysis.result import keys_of, method_that_ran
+from undue.analysis.result import focus_names, keys_of, method_that_ran, once_per_result
 from undue.analysis.sensitivity import SLIGHT, Sensitivity, sensitivity
 from undue.display import Block, Table, as_text
 from undue.errors import counted, listing
@@ -21,8 +20,8 @@ from undue.model.inference import LEVEL
 from undue.model.overview import overview
 from undue.model.ranking import overstates_distances, ranking_of, shift_bound
 from undue.notes import note_lines
-from undue.show.words.checks import chance_sentences, fault_sentences, next_step
-from undue.show.words.common import named, shown
+from undue.show.words.checks import chance_sentences, fault_sentences
+from undue.show.words.common import continued, named, p_cell, shown
 from undue.show.words.random_groups import sections as group_sections
 from undue.terminal import number
 
@@ -46,7 +45,7 @@ class Checks(NamedTuple):
         if self.without_top is not None:
             yield list(self.without_top.blocks())
         if self.collinearity:
-            yield [" ".join([*self.collinearity, *[f"{pointer} says more."] * self.in_memory])]
+            yield [" ".join(self.collinearity) + (f" {pointer} says more." if self.in_memory else "")]
 
 
 def usual_checks(d: Diagnostics, level: float = LEVEL, refit: bool = True) -> Checks:
@@ -57,17 +56,11 @@ def usual_checks(d: Diagnostics, level: float = LEVEL, refit: bool = True) -> Ch
     return Checks(without_top, serious.findings if serious else [], excerpt is d)
 
 
-_shown: WeakKeyDictionary[Diagnostics, list[list[Block]]] = WeakKeyDictionary()  # a notebook asks twice
-
-
+@once_per_result  # a notebook asks twice
 def _in_python(d: Diagnostics) -> list[list[Block]]:
-    if d not in _shown:
-        findings = usual_checks(d).sections("undue.collinearity")
-        summary = {"model_faults": list(fault_sentences(check(d))), **overview(d)}
-        _shown[d] = list(
-            sections(d, summary, findings, "rows() has every row's measures.", random_groups(d.excerpt))
-        )
-    return _shown[d]
+    findings = usual_checks(d).sections("undue.collinearity")
+    summary = {"model_faults": list(fault_sentences(check(d))), **overview(d)}
+    return list(sections(d, summary, findings, "rows() has every row's measures.", random_groups(d.excerpt)))
 
 
 def blocks(d: Diagnostics) -> Iterator[Block]:
@@ -107,7 +100,12 @@ def sections(
 
 
 def what_next(summary: Mapping[str, Any], at_fault: bool) -> str:
-    return next_step("groups" in summary) if at_fault else NEXT * bool(summary["n_influential"])
+    if at_fault:
+        where = " in those groups" if "groups" in summary else ""
+        return (
+            f"Next: mend the model as above, and refit. Until then, a flag{where} says little about its row."
+        )
+    return NEXT if summary["n_influential"] else ""
 
 
 def model_sentence(d: Diagnostics, summary: Mapping[str, Any]) -> str:
@@ -144,23 +142,17 @@ def _coefficients(d: Diagnostics, coefficients: Sequence[Mapping[str, Any]]) -> 
             columns["hazard_ratio"] = [number(np.exp(row["estimate"])) for row in rows]
     columns["std_error"] = [number(row["std_error"]) for row in rows]
     if d.inference.judged:
-        columns["p_value"] = [_p_value(row["p_value"]) for row in rows]
-    return [
-        Table(list(columns), list(zip(*columns.values(), strict=True))),
-        *([f"  and {more:,} more"] if more else []),
-    ]
+        columns["p_value"] = [p_cell(row["p_value"], 1e-300) for row in rows]
+    table = Table.of(columns)
+    return [table, f"  and {more:,} more"] if more else [table]
 
 
 def _focus_by_group(d: Diagnostics) -> list[Block]:
     if not d.focus.chosen:
         return []
     lines = d.coefficients().drop(columns=["statistic", "status", "conf_low", "conf_high"])
-    wanted = lines["term"].isin([d.design.columns[at] for at in d.focus.columns])
+    wanted = lines["term"].isin(focus_names(d))
     return shown(lines[wanted], {"estimate": 4, "p_value": 2}, keys=keys_of(d))
-
-
-def _p_value(p: float) -> str:
-    return "< 1e-300" if p < 1e-300 else number(p, 2)
 
 
 def fitted_groups(summary: Mapping[str, Any]) -> str:
@@ -190,7 +182,7 @@ def _influence(d: Diagnostics, summary: Mapping[str, Any]) -> list[Block]:
         if counts_by_focus(d):
             count = int(ranking_of(d).past.sum())
             headline = _past(count, rule.replace("cooks_d", "cooks_d_focus"))
-            headline = f"Under these errors, {headline[0].lower()}{headline[1:]}"
+            headline = f"Under these errors, {continued(headline)}"
         headline += f". For {named(summary['focus'], 3)}, the most influential:"
     elif not count:
         headline += ". The nearest:"
