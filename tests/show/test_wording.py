@@ -100,3 +100,8 @@ def test_a_p_value_is_not_rounded_onto_the_level(p_value, shown):
 def test_a_plot_gives_its_confidence_in_full(table):
     found = undue.groups(undue.diagnose("y ~ x", table), "g", level=0.001)
     assert plot.groups(found).get_xlabel().endswith("99.9% interval")
+
+
+def test_the_level_that_moves_a_variance_reads_as_it_was_written(table):
+    t = table.assign(g=table["g"] + 2000.0, y=table["y"] + 6 * (table["g"] == 3))
+    assert undue.diagnose("y ~ x + (1 | g)", t).variances()["moved_most_by"][0] == "g 2003"

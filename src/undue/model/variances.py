@@ -11,6 +11,7 @@ from undue.engine.estimators.stacked import Stacked
 from undue.errors import UnsupportedError
 from undue.model.design import Design
 from undue.model.tables import table
+from undue.terminal import label_text
 
 
 def groupings_of(design: Design, fit: Fitted) -> dict[str, pd.Categorical]:
@@ -45,7 +46,7 @@ def variance_table(design: Design, fit: Fitted, changes: bool) -> pd.DataFrame:
         furthest = np.nan_to_num(np.abs(after - values), nan=-1).argmax(axis=0)
         without = after[furthest, np.arange(len(components))]
         moved = np.abs(without - values) > 0
-        names = ["{} {}".format(*levels[at]) for at in furthest]
+        names = [" ".join(map(label_text, levels[at])) for at in furthest]
         columns |= {
             "moved_most_by": np.where(moved, names, ""),
             "without_it": np.where(moved, without, np.nan),
