@@ -117,7 +117,7 @@ class Screening(Displayed):
             stages = part.stages_for("pooled_coefficients()")
             return pooled_table(part.panel, stages.shared_predictors, stages.grids)
 
-        return self._stacked(fitted).reset_index(drop=True)
+        return self._numbered(fitted)
 
     def thresholds(self) -> pd.DataFrame:
         """Held-out error after removing the rows above each percentile; 100 removes nothing."""
@@ -145,15 +145,15 @@ class Screening(Displayed):
 
     def completeness(self) -> pd.DataFrame:
         """By region and period: the units that were active, that reported, that are new and that closed."""
-        return self._stacked(lambda part: part.completeness.copy()).reset_index(drop=True)
+        return self._numbered(lambda part: part.completeness)
 
     def totals(self) -> pd.DataFrame:
         """Each region's year: as reported, with suspect counts replaced, and with the gaps filled too."""
-        return self._stacked(lambda part: part.totals.copy()).reset_index(drop=True)
+        return self._numbered(lambda part: part.totals)
 
     def trend(self) -> pd.DataFrame:
         """The totals over all regions, and each whole year's change since the first."""
-        return self._stacked(lambda part: part.trend.copy()).reset_index(drop=True)
+        return self._numbered(lambda part: part.trend)
 
     def adjusted(self) -> pd.DataFrame:
         """Every input row's count beside its adjusted value and the reason. These add up to `completed`."""
@@ -249,9 +249,11 @@ class Screening(Displayed):
         return self.settings.since if since is None else since
 
     def _table(self, name: str) -> pd.DataFrame:
-        return self._stacked(lambda part: part.stages_for(f"{name}()").tables[name].copy()).reset_index(
-            drop=True
-        )
+        return self._numbered(lambda part: part.stages_for(f"{name}()").tables[name])
+
+    def _numbered(self, table_of: Callable[[ScreenedIndicator], pd.DataFrame]) -> pd.DataFrame:
+        """Copies of tables that the indicators keep, stacked and numbered from 0."""
+        return self._stacked(lambda part: table_of(part).copy()).reset_index(drop=True)
 
     def _stacked(self, table_of: Callable[[ScreenedIndicator], pd.DataFrame]) -> pd.DataFrame:
         """Each indicator's fresh table in turn, with its name in the first column."""

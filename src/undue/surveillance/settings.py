@@ -5,17 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 from numbers import Integral, Real
 
-import numpy as np
-
-from undue.errors import InputError, unknown
+from undue.errors import InputError, check_share, unknown
 
 DIFFERENCE = ("auto", "never", "always")
 FEWEST_ALARMS, MOST_ALARMS = 1e-9, 0.2
-
-
-def check_level(level: float) -> None:
-    if not (isinstance(level, float | np.floating) and 0 < level < 1):
-        raise InputError(f"level is {level!r}. Give a probability between 0 and 1, such as 0.05.")
 
 
 @dataclass(frozen=True)
@@ -33,7 +26,7 @@ class Settings:
     seed: int
 
     def __post_init__(self) -> None:
-        check_level(self.level)
+        check_share("level", self.level)
         if not (isinstance(self.false_alarms, Real) and FEWEST_ALARMS <= self.false_alarms <= MOST_ALARMS):
             raise InputError(
                 f"false_alarms is {self.false_alarms!r}. Give a share of the reports from {FEWEST_ALARMS:g} "

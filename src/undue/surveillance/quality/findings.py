@@ -145,9 +145,8 @@ def _ids(table: pd.DataFrame, lines: pd.DataFrame, panel: Panel) -> list[str]:
         f"unit {name if code is None or uses[code] > 1 else code}"
         for name, code in zip(panel.units, codes, strict=True)
     ]
-    regions = report_keys(panel)["region"][lines["unit"], 0]
-    owners = np.where(lines["kind"] == KIND["region"], "region " + regions.astype(str).astype(object), "")
-    owners = np.where(owners == "", np.array(units, object)[lines["unit"]], owners)
+    regions = "region " + report_keys(panel)["region"][lines["unit"], 0].astype(str).astype(object)
+    owners = np.where(lines["kind"] == KIND["region"], regions, np.array(units, object)[lines["unit"]])
     keys = pd.Series(map("{}\n{}\n{}".format, table["indicator"].tolist(), owners, table["first"].tolist()))
     # A step can start with another incident, which then keeps the plain key.
     clashes = keys.duplicated(keep=False) & lines["lasting"]

@@ -12,7 +12,7 @@ import pandas as pd
 
 from undue.surveillance.panel import Bools, Floats, Ints, Panel
 from undue.surveillance.quality.noise import unit_noise
-from undue.surveillance.quality.series import median, of_most
+from undue.surveillance.quality.series import around, median, of_most
 from undue.surveillance.quality.surprise import MOST_VOUCHED
 
 FEWEST_UNITS = 3  # for their median to stand for a region
@@ -44,13 +44,12 @@ def partial_moves(logs: Floats, baseline: Floats, judged: Bools, region: Ints) -
     apart = _against_region(residual, region)
     # A unit that holds out while its region moves has not moved.
     size = np.where(apart * residual > 0, np.minimum(np.abs(apart), np.abs(residual)), 0)
-    unit, period = at = np.nonzero(size > LEAST_MOVE)
+    at = np.nonzero(size > LEAST_MOVE)
     rose = apart[at] > 0
-    padded = np.pad(apart, ((0, 0), (REACH, REACH)), constant_values=np.nan)
-    level = median(padded[unit[:, None], period[:, None] + np.arange(2 * REACH + 1)])
+    level = median(around(apart, REACH)[at])
     move = np.minimum(size[at], np.sign(apart[at]) * (apart[at] - level))
     # Small counts are noisier on the log scale.
-    noise = np.sqrt(unit_noise(apart)[unit, 0] ** 2 + np.exp(-np.maximum(baseline[at], 0)))
+    noise = np.sqrt(unit_noise(apart)[at[0], 0] ** 2 + np.exp(-np.maximum(baseline[at], 0)))
     clear = move > np.maximum(CLEAR * noise, LEAST_MOVE)
 
     place = (region[:, None] + 1) * logs.shape[1] + np.arange(logs.shape[1])

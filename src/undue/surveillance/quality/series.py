@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Literal
-
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
@@ -12,9 +10,10 @@ from undue.surveillance.panel import Bools, Floats, Ints
 MAD_TO_SD = 1.4826
 
 
-def around(values: Floats, width: int, ends: Literal["constant", "reflect"] = "constant") -> Floats:
-    """(U, T, width): the periods centred on each."""
-    return sliding_window_view(np.pad(values, ((0, 0), (width // 2, width // 2)), ends), width, axis=1)
+def around(values: Floats, reach: int, beyond: float = np.nan) -> Floats:
+    """(U, T, 2 reach + 1): the periods centred on each, with the value `beyond` past the ends."""
+    padded = np.pad(values, ((0, 0), (reach, reach)), constant_values=beyond)
+    return sliding_window_view(padded, 2 * reach + 1, axis=1)
 
 
 def middle_pair(values: Floats) -> tuple[Floats, Floats]:

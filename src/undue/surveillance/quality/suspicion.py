@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.ndimage import median_filter
 from scipy.special import ndtri
 
 from undue.surveillance.neighbours import SOURCES, Neighbours, find_neighbours
 from undue.surveillance.panel import Bools, Floats, Ints, Panel
 from undue.surveillance.quality.forecast import Forecast, ForecastTerms, forecast, own_terms, unit_mean
 from undue.surveillance.quality.partial import PartialMoves, partial_moves, region_codes
-from undue.surveillance.quality.series import around
+from undue.surveillance.quality.series import around, middle_pair
 from undue.surveillance.quality.surprise import Surprise, shared_rises, surprises
 from undue.surveillance.quality.tails import evidence_of
 
@@ -133,10 +134,9 @@ def critical_score(chance: float) -> float:
 
 def _first_trust(logs: Floats, judged: Bools) -> Floats:
     """Leave out, to begin with, reports far from their running median and zeros from busy units."""
-    ordered = np.sort(np.where(judged, logs, np.inf), axis=1)
-    median = np.nan_to_num(np.take_along_axis(ordered, judged.sum(axis=1, keepdims=True) // 2, 1), posinf=0)
+    median = np.nan_to_num(middle_pair(np.where(judged, logs, np.nan))[1])[:, None]
     plausible = judged & ((logs > 0) | (median < np.log(20)))
-    running = np.sort(around(np.where(plausible, logs, median), 5, "reflect"))[..., 2]
+    running = median_filter(np.where(plausible, logs, median), (1, 5), mode="mirror")
     jump = np.abs(logs - running)
     usual = unit_mean(np.minimum(jump, 2), plausible * 1.0)
     return (plausible & (jump < np.maximum(3.75 * usual, 1))).astype(float)
@@ -145,7 +145,7 @@ def _first_trust(logs: Floats, judged: Bools) -> Floats:
 def next_trust(z: Floats, trust: Floats, judged: Bools) -> Floats:
     """A bad report in the fit makes those beside it look bad too, so only the worst of them is dropped."""
     size = np.abs(z)
-    beside = around(size * trust, 3)
+    beside = around(size * trust, 1, 0)
     worst = size >= np.maximum(beside[..., 0], beside[..., 2])
     kept = judged & ~((size > DISTRUSTED) & (worst | (trust == 0)))
     return np.where(kept.any(axis=1, keepdims=True), kept, trust)

@@ -3,31 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import betainc, erfc, erfcinv, gammainc, gammaincc
 
-from undue.errors import InputError
+from undue.errors import InputError, check_share
 from undue.surveillance.panel import Floats
-from undue.surveillance.settings import check_level
 
 NEGLIGIBLE = 1e-16  # the probability left beyond the last coefficient
 MOST_TERMS = 2**21
 LARGEST_SCORE = 2.0**52  # beyond it, floats no longer tell whole numbers apart
-
-
-class ScoreLaw(Protocol):
-    """The distribution of n D for some rows. Indexing it selects rows."""
-
-    def at_least(self, score: Floats) -> Floats:
-        """P(n D >= score), for positive scores."""
-
-    def typical(self) -> Floats:
-        """Roughly the mean of n D."""
-
-    def __getitem__(self, rows: Any) -> ScoreLaw: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +31,7 @@ class ExactLaw:
     logged: bool = False
 
     def at_least(self, score: Floats) -> Floats:
+        """P(n D >= score), for positive scores."""
         with np.errstate(divide="ignore", over="ignore"):
             reach = np.sqrt(score / self.scale)
             low, high = self.centre - reach, self.centre + reach
@@ -53,6 +41,7 @@ class ExactLaw:
         return below + count_tail(np.ceil(high) - 1, self.mean, self.k, upper=True)
 
     def typical(self) -> Floats:
+        """Roughly the mean of n D."""
         variance = self.mean + self.mean**2 / self.k
         return self.scale * (np.log1p(variance / (self.mean + 0.5) ** 2) if self.logged else variance)
 
@@ -75,6 +64,9 @@ class ClosedLaw:
 
     def __getitem__(self, rows: Any) -> ClosedLaw:
         return ClosedLaw(self.scale[rows])
+
+
+ScoreLaw = ExactLaw | ClosedLaw  # the distribution of n D for some rows. Indexing it selects rows
 
 
 def count_tail(count: Floats, mean: Floats, k: Floats, *, upper: bool) -> Floats:
@@ -141,7 +133,7 @@ class GeneratingFunction:
         return -np.diff(self._tails(terms))
 
     def critical_value(self, level: float = 0.05) -> int:
-        check_level(level)
+        check_share("level", level)
         return int(critical_values(self.law, level)[0])
 
     def __call__(self, s: ArrayLike) -> Any:

@@ -48,12 +48,12 @@ def measure_influence(panel: Panel, fits: UnitFits, pooled: bool) -> Influence:
     mu = np.clip(fitted, 1e-100, 1e100)  # a wild count can throw other rows' variance out of range
     mean, size = mu.ravel(), np.broadcast_to(k, panel.shape).ravel()
     scale = n * hat / (rank * free**2 * (mu + mu**2 / k))
-    classical, classical_laws = _classical(panel, fits, mean, size)
+    classical, classical_exact, classical_closed = _classical(panel, fits, mean, size)
     laws: dict[tuple[str, str], ScoreLaw] = {
         ("generalised", "exact"): ExactLaw(mean, size, scale.ravel(), mean),
         ("generalised", "closed"): ClosedLaw(closed.ravel()),
-        ("classical", "exact"): classical_laws[0],
-        ("classical", "closed"): classical_laws[1],
+        ("classical", "exact"): classical_exact,
+        ("classical", "closed"): classical_closed,
         ("dffits", "exact"): ExactLaw(mean, size, (rank * scale).ravel(), mean),
         ("dffits", "closed"): ClosedLaw((rank * closed).ravel()),
     }
@@ -84,9 +84,7 @@ def flag_rows(influence: Influence, used: Bools, pooled: bool, level: float) -> 
     }
 
 
-def _classical(
-    panel: Panel, fits: UnitFits, mean: Floats, k: Floats
-) -> tuple[Floats, tuple[ScoreLaw, ScoreLaw]]:
+def _classical(panel: Panel, fits: UnitFits, mean: Floats, k: Floats) -> tuple[Floats, ExactLaw, ClosedLaw]:
     """Cook's distance of least squares on log incidence, and its two laws when the count is random."""
     squares = fits.refit(log_incidence(panel) + fits.predictors.offset, "gaussian")
     distance, hat, centre = (fits.grid(name, squares) for name in ("cooks_d", "hat", "fitted"))
@@ -95,10 +93,7 @@ def _classical(
     scale = n * hat / (defined * rank * variance * (1 - hat) ** 2)
     # Equal weights make the Marchenko-Pastur value of h / (1 - h) equal to p / (n - p).
     closed = n / (defined * (n - rank))
-    return distance, (
-        ExactLaw(mean, k, scale.ravel(), centre.ravel(), logged=True),
-        ClosedLaw(closed.ravel()),
-    )
+    return distance, ExactLaw(mean, k, scale.ravel(), centre.ravel(), logged=True), ClosedLaw(closed.ravel())
 
 
 def delete_exactly(fits: UnitFits, advance: Callable[[float], None]) -> dict[str, Floats]:

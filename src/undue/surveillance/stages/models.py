@@ -30,7 +30,7 @@ class UnitFits:
     def grid(self, name: str, engine: GLM | None = None) -> Floats:
         """A measure of these models or of a refit, as (U, T) or (U, T, p)."""
         engine = engine or self.engine
-        by_term = self.predictors.x.shape[2:] if name in ("influence_function", "dfbeta") else ()
+        by_term = self.predictors.x.shape[2:] if name == "influence_function" else ()
         grid = np.full(self.used.shape + by_term, np.nan)
         if engine is not None:
             grid[self.used] = engine.measure(name)
@@ -39,8 +39,8 @@ class UnitFits:
     def by_unit(self, name: str, engine: GLM | None = None) -> Floats:
         """A field of the estimates, with a leading axis of units; NaN for a unit without a model."""
         estimates = self.estimates if engine is None else engine.estimates
-        axes = {"coef": 1, "infinite": 1, "std_error": 1}.get(name, 0)
-        values = np.full((len(self.model), *[len(self.predictors.terms)] * axes), np.nan)
+        by_term = self.predictors.x.shape[2:] if name in ("coef", "infinite", "std_error") else ()
+        values = np.full(self.model.shape + by_term, np.nan)
         if estimates is not None:
             of_models = estimates.nuisance[:, 0] if name == "k" else getattr(estimates, name)
             values[self.model >= 0] = of_models[self.model[self.model >= 0]]

@@ -24,7 +24,7 @@ class Predictors:
 
 
 def build_predictors(
-    panel: Panel, differenced: Mapping[str, Bools] | None = None, extra: Mapping[str, Floats] | None = None
+    panel: Panel, differenced: Mapping[str, Bools], extra: Mapping[str, Floats]
 ) -> Predictors:
     """`differenced` marks, for a covariate, the units that difference it. `extra` holds more (U, T) grids."""
     never = np.zeros(len(panel.units), bool)
@@ -33,7 +33,7 @@ def build_predictors(
     for name, values in panel.covariates.items():
         if name in (panel.temperature, panel.rainfall):
             no_climate &= np.isnan(values).all(axis=1)
-        changes = (differenced or {}).get(name, never)
+        changes = differenced[name]
         values = _constant_where_absent(np.where(changes[:, None], values - lagged(values), values))
         columns.append((str(name), values, changes))
         if name == panel.rainfall:
@@ -42,7 +42,7 @@ def build_predictors(
         angle = 2 * np.pi * panel.calendar.phase
         columns += [(term, np.outer(no_climate, wave(angle)), never) for term, wave in SEASON.items()]
     columns.append((OWN_LAG, lagged(log_incidence(panel)), never))
-    for name, values in (extra or {}).items():
+    for name, values in extra.items():
         columns.append((name, _constant_where_absent(values), never))
 
     terms, grids, changed = zip(*columns, strict=True)

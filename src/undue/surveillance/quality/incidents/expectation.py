@@ -10,7 +10,7 @@ import pandas as pd
 
 from undue.surveillance.panel import Bools, Floats, Panel
 from undue.surveillance.quality.forecast import Forecast
-from undue.surveillance.quality.incidents.cells import KIND, covered
+from undue.surveillance.quality.incidents.cells import KIND, covered, run_cells
 from undue.surveillance.quality.incidents.regional import regional_events
 from undue.surveillance.quality.incidents.repeats import repeats
 from undue.surveillance.quality.incidents.spells import spells
@@ -38,7 +38,11 @@ class Expectation:
     free: Bools  # a report that no regional event accounts for
     neighbours_high: Bools
     with_others: Bools  # it moved with a good part of its region
-    found: dict[str, pd.DataFrame]  # the cells of the incidents that were set aside, by the search's name
+    zeros: pd.DataFrame  # the cells of the incidents that were set aside, like the rest
+    repeats: pd.DataFrame
+    shifts: pd.DataFrame
+    spells: pd.DataFrame
+    regions: pd.DataFrame
 
     @cached_property
     def score(self) -> Floats:
@@ -48,7 +52,8 @@ class Expectation:
     @classmethod
     def of_nothing(cls, panel: Panel) -> Expectation:
         unknown, zero, never = (np.full(panel.shape, value) for value in (np.nan, 0.0, False))
-        return cls(panel.cases, unknown, zero, zero, zero + 1, unknown, never, never, never, {})
+        found = [run_cells(KIND["zeros"], never, 0.0)] * 5
+        return cls(panel.cases, unknown, zero, zero, zero + 1, unknown, never, never, never, *found)
 
 
 def expect(panel: Panel, workings: Workings | None, false_alarms: float) -> Expectation:
@@ -100,13 +105,6 @@ def expect(panel: Panel, workings: Workings | None, false_alarms: float) -> Expe
     shifts = shifts[~closed[shifts["unit"], shifts["start"]]]
     direction = np.where(runs["kind"] == KIND["high"], 1, -1)
     runs = runs[direction * error[runs["unit"], runs["period"]] > BORNE_OUT]
-    found = {
-        "zeros": zero_runs,
-        "repeats": copies,
-        "shifts": shifts,
-        "spells": runs,
-        "regions": events.cells(region_codes(panel), scorer.judged),
-    }
     return Expectation(
         cases=panel.cases,
         mean=np.where(scorer.judged.any(axis=1, keepdims=True), expected.mean, np.nan),
@@ -117,5 +115,9 @@ def expect(panel: Panel, workings: Workings | None, false_alarms: float) -> Expe
         free=seen | apart,
         neighbours_high=surprise.shared,
         with_others=in_part & partial.wide,
-        found=found,
+        zeros=zero_runs,
+        repeats=copies,
+        shifts=shifts,
+        spells=runs,
+        regions=events.cells(region_codes(panel), scorer.judged),
     )

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from numpy.lib.stride_tricks import sliding_window_view
 
 from undue.engine.arrays import rows_by_code
 from undue.surveillance.panel import Bools, Floats, Ints, Panel
@@ -15,7 +14,7 @@ from undue.surveillance.quality.incidents.bar import Bar
 from undue.surveillance.quality.incidents.cells import KIND, run_cells
 from undue.surveillance.quality.incidents.steps import find_steps
 from undue.surveillance.quality.partial import FEWEST_UNITS, region_codes
-from undue.surveillance.quality.series import MAD_TO_SD, median, of_most
+from undue.surveillance.quality.series import MAD_TO_SD, around, median, of_most
 from undue.surveillance.quality.suspicion import Scorer, Workings
 from undue.surveillance.quality.tails import evidence_of, t_to_normal
 
@@ -129,10 +128,7 @@ def _passing_events(series: Floats, units: Ints, false_alarms: float) -> tuple[F
 
 def _departures(series: Floats, quiet: Floats, reach: int, thinness: Floats) -> tuple[Floats, Floats, Floats]:
     """The distance from the median of the quiet periods around, that as a normal score, and its scale."""
-    near = sliding_window_view(
-        np.pad(quiet, ((0, 0), (reach, reach)), constant_values=np.nan), 2 * reach + 1, 1
-    )
-    near = np.delete(near, reach, axis=2)
+    near = np.delete(around(quiet, reach), reach, axis=2)
     support = (~np.isnan(near)).sum(axis=2)
     departure = np.where(support >= 2, series - median(near), np.nan)
     standard = departure / thinness / np.sqrt(1 + 1.5 / np.maximum(support, 1))
@@ -148,5 +144,5 @@ def _departures(series: Floats, quiet: Floats, reach: int, thinness: Floats) -> 
 
 def _outstanding(z: Floats, reach: int) -> Bools:
     """The scores with no larger one of the other sign within reach, of which they might be the echo."""
-    near = sliding_window_view(np.pad(z, ((0, 0), (reach, reach))), 2 * reach + 1, 1)
+    near = around(z, reach, 0)
     return np.where(z > 0, z >= -near.min(axis=2), -z >= near.max(axis=2))

@@ -7,9 +7,9 @@ import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.special import chdtr
 
-from undue.surveillance.panel import Bools, Floats
+from undue.surveillance.panel import Bools, Floats, lagged
 from undue.surveillance.quality.forecast import unit_mean
-from undue.surveillance.quality.incidents.cells import KIND, cell_table
+from undue.surveillance.quality.incidents.cells import KIND, run_cells
 from undue.surveillance.quality.series import run_starts, run_totals
 
 LEAST_COUNT = 5  # smaller counts repeat too often for any run to tell
@@ -24,9 +24,7 @@ def repeats(cases: Floats, false_alarms: float) -> pd.DataFrame:
     large = cases >= LEAST_COUNT
     evidence = np.maximum(_copies(cases, large, false_alarms), _flat_spells(cases, large, false_alarms))
     chosen = evidence > 0
-    unit, period = np.nonzero(chosen)
-    differs = cases[unit, period] != cases[unit, period - 1]
-    return cell_table(KIND["repeated"], unit, period, run_starts(chosen), evidence[chosen], differs=differs)
+    return run_cells(KIND["repeated"], chosen, evidence[chosen], differs=(cases != lagged(cases))[chosen])
 
 
 def _copies(cases: Floats, large: Bools, false_alarms: float) -> Floats:

@@ -11,10 +11,9 @@ from undue.engine.run.threads import in_threads
 from undue.surveillance.activity import active_periods
 from undue.surveillance.panel import Bools, Floats, Panel
 from undue.surveillance.quality.incidents import misplaced, together
-from undue.surveillance.quality.incidents.cells import KIND, cell_table, covered
+from undue.surveillance.quality.incidents.cells import KIND, covered, run_cells
 from undue.surveillance.quality.incidents.expectation import Expectation, expect
 from undue.surveillance.quality.rules import Rule
-from undue.surveillance.quality.series import run_starts
 from undue.surveillance.quality.suspicion import Suspicion, critical_score
 from undue.surveillance.quality.tails import evidence_of
 
@@ -96,9 +95,7 @@ class _Claims:
         self.open: Bools = np.ones(shape, bool)
         self.parts: list[dict[str, np.ndarray]] = []
 
-    def add(self, cells: pd.DataFrame | None, exclusive: bool = True) -> None:
-        if cells is None:
-            return
+    def add(self, cells: pd.DataFrame, exclusive: bool = True) -> None:
         if exclusive:
             cells = cells[self.open[cells["unit"], cells["period"]]]
             self.open &= ~covered(cells, self.open.shape)
@@ -112,19 +109,17 @@ class _Claims:
 
 def _search_alone(claims: _Claims, panel: Panel, view: Expectation, false_alarms: float) -> None:
     """The incidents within one indicator, from the most specific explanation to the least."""
-    zeros, blank = view.found.get("zeros"), active_periods(panel.reported, panel.calendar) & ~panel.reported
+    blank = active_periods(panel.reported, panel.calendar) & ~panel.reported
     gaps = MISSING_EVIDENCE * blank.astype(float)
-    if zeros is not None:
-        gaps[zeros["unit"], zeros["period"]] = zeros["evidence"]
+    gaps[view.zeros["unit"], view.zeros["period"]] = view.zeros["evidence"]
     positive = view.free & (view.cases > 0)
 
-    claims.add(view.found.get("repeats"))
+    claims.add(view.repeats)
     claims.add(misplaced.merged(view, gaps, claims.open, false_alarms))
-    claims.add(zeros)
-    claims.add(view.found.get("regions"), exclusive=False)
-    if (shifts := view.found.get("shifts")) is not None:
-        claims.add(shifts, exclusive=False)
-        claims.open[shifts["unit"], shifts["start"]] = False
+    claims.add(view.zeros)
+    claims.add(view.regions, exclusive=False)
+    claims.add(view.shifts, exclusive=False)
+    claims.open[view.shifts["unit"], view.shifts["start"]] = False
     claims.add(misplaced.swapped(view, claims.open & positive & ~view.with_others, false_alarms))
 
     critical = critical_score(SINGLE_SHARE * false_alarms)
@@ -133,9 +128,7 @@ def _search_alone(claims: _Claims, panel: Panel, view: Expectation, false_alarms
     high = view.z > np.where(huge, critical_score(HUGE_SHARE * false_alarms), critical)
     for kind, chosen in (("high", high), ("low", (view.z < -critical) & positive)):
         claims.add(_runs(view, KIND[kind], chosen, claims.open))
-    blank &= claims.open
-    unit, period = np.nonzero(blank)
-    claims.add(cell_table(KIND["missing"], unit, period, run_starts(blank), MISSING_EVIDENCE))
+    claims.add(run_cells(KIND["missing"], blank & claims.open, MISSING_EVIDENCE))
 
 
 def _runs(view: Expectation, kind: int, flagged: Bools, unclaimed: Bools) -> pd.DataFrame:
@@ -144,12 +137,10 @@ def _runs(view: Expectation, kind: int, flagged: Bools, unclaimed: Bools) -> pd.
     z = np.where(view.z > 0, np.maximum(view.z, view.score), view.z)
     evidence = np.zeros(flagged.shape)
     evidence[flagged] = evidence_of(z[flagged])
-    if (spells := view.found.get("spells")) is not None:
-        spells = spells[spells["kind"] == kind]
-        np.maximum.at(evidence, (spells["unit"], spells["period"]), spells["evidence"].to_numpy())
+    spells = view.spells[view.spells["kind"] == kind]
+    np.maximum.at(evidence, (spells["unit"], spells["period"]), spells["evidence"].to_numpy())
     chosen = (evidence > 0) & unclaimed
-    unit, period = np.nonzero(chosen)
-    return cell_table(kind, unit, period, run_starts(chosen), evidence[chosen])
+    return run_cells(kind, chosen, evidence[chosen])
 
 
 def _with_counts(cells: pd.DataFrame, views: Sequence[Expectation]) -> pd.DataFrame:

@@ -11,7 +11,7 @@ from undue.surveillance.panel import Bools, Floats, Ints
 from undue.surveillance.quality.incidents.bar import Bar
 from undue.surveillance.quality.incidents.cells import KIND, cell_table
 from undue.surveillance.quality.noise import coarseness, standardised, unit_noise, without_spikes
-from undue.surveillance.quality.series import last_at, median
+from undue.surveillance.quality.series import around, last_at, median
 from undue.surveillance.quality.tails import evidence_of
 
 # Real levels often drift by a small factor, so a smaller step needs more evidence.
@@ -104,8 +104,7 @@ def _difference_scores(calm: Floats, length: Ints, window: int) -> Floats:
 
 def _located(values: Floats, series: Ints, place: Ints, window: int) -> tuple[Ints, Floats, Floats, Bools]:
     """Each candidate's best split between the two levels, the old level, the step, and if it is clear."""
-    padded = np.pad(values[series], ((0, 0), (window, window)), constant_values=np.nan)
-    near = np.take_along_axis(padded, place[:, None] + np.arange(2 * window), 1)
+    near = around(values, window)[series, place, :-1]
     old, new = median(near[:, :window]), median(near[:, window:])
     side = _side(near, old, new)
     scatter = np.sqrt(np.pi / 2) * np.nanmean(

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
 
 from undue.surveillance.panel import Bools, Floats, Ints
-from undue.surveillance.quality.incidents.cells import KIND, cell_table
+from undue.surveillance.quality.incidents.cells import KIND, cell_table, run_cells
 from undue.surveillance.quality.incidents.expectation import Expectation
 from undue.surveillance.quality.rules import Rule
-from undue.surveillance.quality.series import run_starts
 from undue.surveillance.quality.suspicion import DISTRUSTED
 from undue.surveillance.quality.tails import evidence_of
 
@@ -27,13 +27,10 @@ RULE_EVIDENCE = 4.0  # a broken rule is no matter of chance, so it ranks at leas
 def partners(views: Sequence[Expectation]) -> list[int | None]:
     """For each indicator, the other whose surprises go most closely with its own, if any does."""
     scores = [_ordinary(view) * view.z for view in views]
-    chosen: list[int | None] = []
-    for own in range(len(views)):
-        alike = [
-            0 if other == own else _correlation(scores[own], scores[other]) for other in range(len(views))
-        ]
-        chosen.append(int(np.argmax(alike)) if max(alike) >= LEAST_CORRELATION else None)
-    return chosen
+    alike = np.zeros((len(views), len(views)))
+    for one, other in combinations(range(len(views)), 2):
+        alike[one, other] = alike[other, one] = _correlation(scores[one], scores[other])
+    return [int(row.argmax()) if row.max() >= LEAST_CORRELATION else None for row in alike]
 
 
 def informed(view: Expectation, partner: Expectation) -> Expectation:
@@ -80,14 +77,9 @@ def _broken_by(views: Sequence[Expectation], rules: Sequence[Rule], own: int) ->
             broken[rule.broken] = np.where(blamed, number, broken[rule.broken])
     for number in range(len(rules)):
         chosen = broken == number
-        z = views[own].z[chosen]
-        evidence, unusual = (
-            np.maximum(evidence_of(z), RULE_EVIDENCE),
-            np.abs(views[own].score[chosen]) > MOVED,
-        )
-        unit, period = np.nonzero(chosen)
-        start = run_starts(chosen)
-        cells = cell_table(KIND["inconsistent"], unit, period, start, evidence, rule=number, unusual=unusual)
+        evidence = np.maximum(evidence_of(views[own].z[chosen]), RULE_EVIDENCE)
+        unusual = np.abs(views[own].score[chosen]) > MOVED
+        cells = run_cells(KIND["inconsistent"], chosen, evidence, rule=number, unusual=unusual)
         yield cells.assign(indicator=own, listed_under=own)
 
 
