@@ -35,7 +35,7 @@ class Within:
         """`effects` is an `Elimination` or `NoEffects`. `lengths` are of the columns that x stands for."""
         self.effects: Elimination = effects
         self.weights = self.effects.weights
-        self.blocks = InMemory(list(spans(x.shape[1], block_rows(len(x)))), x.shape[1])
+        self.blocks = InMemory(list(spans(x.shape[1], block_rows(len(x)))) or [slice(0)], x.shape[1])
         self.x = self.effects.residuals(x)
         squares = self._squares()
         if lengths is None:

@@ -116,19 +116,19 @@ def _matrices(fit: Any, table: pd.DataFrame) -> Any:
     own = import_module("pyfixest.estimation.formula.model_matrix")
     context = {"log": own.log, "i": own.factor_interaction, "__fixed_effect__": own._factorize}
     specs = fit._model_spec._map(_reusable, as_type=type(fit._model_spec))
-    matrices = specs.get_model_matrix(table, context=context | dict(fit._context))
+    matrices = specs.get_model_matrix(table.reset_index(drop=True), context=context | dict(fit._context))
     if len(matrices.second_stage.lhs) != len(table):
         raise UnrepresentedError(
             "A term of this formula reads other rows, as a lag does. Make it a column first."
         )
+    if absent := [name for name in fit._coefnames if name not in matrices.second_stage.rhs]:
+        raise UnrepresentedError(f"The columns {listing(absent, 5)} cannot be built again. Give i() a ref.")
     return matrices
 
 
 def _reusable(spec: Any) -> Any:
     """`i` forgets its reference level among those that it learned, so it must learn them again."""
-    kept = {
-        name: it for name, it in spec.encoder_state.items() if not (name.startswith("i(") and "ref" in name)
-    }
+    kept = {name: state for name, state in spec.encoder_state.items() if not name.startswith("i(")}
     return spec.update(structure=None, encoder_state=kept)
 
 

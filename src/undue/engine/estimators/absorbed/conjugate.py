@@ -22,7 +22,7 @@ def reweighted(
 ) -> tuple[Floats, Floats, Bools]:
     """Under each line of prior weights: the change in eta, the nuisance parameters, and whether they settled.
 
-    `sd` is the root of the dispersion. The nuisance parameters are further coordinates after the rows.
+    `sd` is the root of the rows' unit. The nuisance parameters are further coordinates after the rows.
     """
     rows, family, n, count = solution.rows, solution.rows.family, len(solution.eta), len(weights)
     m = len(solution.nuisance) * free

@@ -47,8 +47,9 @@ def is_quadratic(solution: Solution, within: Within) -> bool:
 
 
 class Deleter:
-    def __init__(self, solution: Solution, within: Within, dispersion: float) -> None:
-        self.solution, self.within, self.dispersion = solution, within, dispersion
+    def __init__(self, solution: Solution, within: Within, unit: float) -> None:
+        """`unit` is `likelihood.unit_of` the whole table."""
+        self.solution, self.within, self.unit = solution, within, unit
         # A parameter at its bound stays there, unless a deletion could turn its score.
         self.free = solution.free and bool(inside(solution.rows.family, solution.nuisance))
 
@@ -83,7 +84,7 @@ class Deleter:
 
     def _by_levels(self, sets: Ints, single: bool, moves: Moves) -> None:
         levels, count, rows = self.levels, len(moves.own), np.flatnonzero(sets >= 0)
-        information = levels.information() / self.dispersion
+        information = levels.information() / self.unit
         if not (np.isfinite(information).all() and np.linalg.eigvalsh(information)[0] > 0):
             return
         # Deletions from one level are taken together, while its rows are in the cache.
@@ -93,7 +94,7 @@ class Deleter:
         numbers[order] = np.arange(count)
         equations = SetEquations(levels, numbers[sets])
         theta, settled = solve_deletions(
-            _Scaled(equations, self.dispersion), np.zeros(len(information)), information, count
+            _Scaled(equations, self.unit), np.zeros(len(information)), information, count
         )
         moves.settled[order] = settled & equations.well_posed(len(information))
         shift, moves.nuisance[order] = levels.split(theta)
@@ -112,7 +113,7 @@ class Deleter:
             for line in kept if can_separate else ():
                 line[line] = overlapping(rows.family, rows.y, codes, every[line])
             moved, moves.nuisance[some], settled = reweighted(
-                solution, within, rows.prior() * kept, self.free, self.dispersion**0.5
+                solution, within, rows.prior() * kept, self.free, self.unit**0.5
             )
             moves.change[some] = -times(moved, within.weights) @ within.z.T
             first, separated = gone.argmax(axis=1), (~kept & ~gone).any(axis=1)
@@ -145,13 +146,13 @@ def inside(family: Family, nuisance: Floats) -> Bools:
 
 
 class _Scaled(NamedTuple):
-    """Equations over the dispersion, so that whitened shifts are in standard errors."""
+    """Equations over the unit, so that whitened shifts are in standard errors."""
 
     unscaled: SetEquations
-    dispersion: float
+    unit: float
 
     def total(self, theta: Floats) -> Floats:
-        return self.unscaled.total(theta) / self.dispersion
+        return self.unscaled.total(theta) / self.unit
 
     def removed(self, deletions: Ints, theta: Floats) -> Floats:
-        return self.unscaled.removed(deletions, theta) / self.dispersion
+        return self.unscaled.removed(deletions, theta) / self.unit

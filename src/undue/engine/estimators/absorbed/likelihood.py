@@ -43,6 +43,14 @@ class LogLikelihood:
         """Of the value's terms, and so of its rounding error."""
         return float(np.abs(self.slopes.value).sum())
 
+    @lazy
+    def unit(self) -> float:
+        rows = self.rows
+        means = (
+            times(values, rows.weights).mean() for values in (np.ones(1), rows.y, self.point.pearson() ** 2)
+        )
+        return unit_of(rows.family, *means)
+
     def curvature(self) -> Floats:
         """Each row's observed information at unit weight, held above 0."""
         return np.maximum(self.point.observed(), LEAST_CURVATURE * self.point.expected())
@@ -80,8 +88,19 @@ def profile_step(
     return _nuisance_step(family, nuisance[None], slope[None], information[None], np.array([mean_y]))[0]
 
 
+def unit_of(family: Family, weight: float, y: float, pearson: float) -> float:
+    """What one row typically adds to a step's squared length, so that no tolerance depends on any unit.
+
+    From the means of the weights, of the weighted responses and of the squared Pearson residuals.
+    """
+    if family.free_dispersion:
+        return pearson
+    # Counts may be euros. Their Pearson residuals show it, but a single wild one could swamp the rest.
+    return float(np.clip(pearson, 1e-9 * y, y)) if family.counts else weight
+
+
 def is_last_step(length: float, before: float, unit: float, rounding: float) -> bool:
-    """From two steps' squared lengths. `unit` is the mean weight times the dispersion.
+    """From two steps' squared lengths.
 
     Newton's method squares the length at each step, so the next one can be foreseen. A very short step that
     does not shrink is rounding noise.

@@ -20,7 +20,7 @@ from undue.engine.estimators.single import SHARED_MEASURES, working
 from undue.engine.linalg.factors import occupied
 from undue.engine.linalg.least_squares import involved
 from undue.engine.linalg.within import Within
-from undue.engine.measures import MEASURES, PER_COEFFICIENT
+from undue.engine.measures import MEASURES
 from undue.engine.run.threads import in_threads
 
 OF_ROWS = "fitted", "hat", "std_resid", "student_resid", "press_resid", "dffits", "covratio", "deleted_k"
@@ -65,7 +65,7 @@ class Absorbed(RowMeasures, Predictive, HasNestedFits):
 
     @lazy
     def deleter(self) -> Deleter:
-        return Deleter(self.solution, self.within, self.dispersion)
+        return Deleter(self.solution, self.within, self.solution.likelihood.unit)
 
     @lazy
     def estimates(self) -> Estimates:
@@ -99,15 +99,6 @@ class Absorbed(RowMeasures, Predictive, HasNestedFits):
             several_peaks=np.array([self.several_peaks]),
         )
         return self.completed(found)
-
-    def measure(self, name: str) -> NDArray[Any]:
-        return super().measure(name) if self.status[0] == Status.OK else self.unmeasured(name, self.status[0])
-
-    def unmeasured(self, name: str, status: int) -> NDArray[Any]:
-        if name == "status":
-            return np.where(self.rows.prior() > 0, status, Status.ZERO_WEIGHT).astype(np.int8)
-        wide = name == "x_within" or name in PER_COEFFICIENT
-        return np.full(self.rows.x.shape if wide else len(self.rows), np.nan)
 
     def notes(self, model: int) -> Sequence[str]:
         if self.status[0] != Status.OK:

@@ -37,8 +37,8 @@ class Newton:
         self.rows, self.x, self.factors, self.family = rows, x, factors, rows.family
         self.summary = rows.family.summarise(rows.y[None, None], rows.prior()[None, None])
         self.mean_y = float(np.average(rows.y, weights=rows.weights))
-        # The rows that could be separated, until a test has cleared them.
-        self.doubtful = rows.family.on_boundary(rows.y) & rows.family.can_separate
+        self.boundary = rows.family.on_boundary(rows.y) & rows.family.can_separate
+        self.tested = np.zeros(len(rows), bool)  # for separation
         self.separated = np.zeros(len(rows), bool)
 
     def at(self, eta: Floats, nuisance: Floats) -> LogLikelihood:
@@ -69,9 +69,7 @@ class Newton:
         rows, before = self.rows, np.inf
         for _ in range(MOST_STEPS if np.isfinite(at.value) else 0):
             step = self._step(at)
-            squares = at.point.pearson() ** 2 if self.family.free_dispersion else np.ones(1)
-            unit = float(np.mean(times(squares, rows.weights)))
-            rounding = 1e-28 * float(step.weights @ (1 + at.eta * at.eta))
+            unit, rounding = at.unit, 1e-28 * float(step.weights @ self._ranges(at) ** 2)
             if step.length < STALLED * unit + rounding and self._finds_separation(at, step):
                 return None
             if is_last_step(step.length, before, unit, rounding):
@@ -79,24 +77,27 @@ class Newton:
             if (ahead := self._advance(at, step)) is None:
                 break
             at, before = ahead, step.length
-        if self.doubtful.any() and np.isfinite(at.value):  # in a heavy tail, scores fade too slowly to stall
-            self.separated = separated_among(self.doubtful, rows.y, at.eta, self.x, self.factors)
+        if self.boundary.any() and np.isfinite(at.value):  # in a heavy tail, scores fade too slowly to stall
+            self.separated = separated_among(self.boundary, rows.y, at.eta, self.x, self.factors)
         return None
+
+    def _ranges(self, at: LogLikelihood) -> Floats:
+        """How far one step may move each linear predictor."""
+        return np.abs(at.eta) + 4 * self.family.link.scale(at.eta)
 
     def _advance(self, at: LogLikelihood, step: Step) -> LogLikelihood | None:
         def trial(share: float) -> LogLikelihood:
             return self.at(at.eta + share * step.eta, at.nuisance + share * step.nuisance)
 
-        reach = np.max(np.abs(step.eta) / (4 + np.abs(at.eta)), initial=1)
+        reach = np.max(np.abs(step.eta) / self._ranges(at), initial=1)
         found = halve_step(trial, at.value - 1e-13 * at.size, 1 / reach)
         return None if found is None else found[0]
 
     def _finds_separation(self, at: LogLikelihood, step: Step) -> bool:
-        sizes, fading = np.abs(at.point.score()), step.eta * step.weights / at.slopes.score > 0.5
-        if (self.doubtful & (fading | (sizes < LOST_SCORE))).any():
-            suspects = self.doubtful & (fading | (sizes < SUSPECT_SCORE))
-            self.separated = separated_among(suspects, self.rows.y, at.eta, self.x, self.factors)
-            self.doubtful = self.doubtful & ~suspects
+        sizes, fading = np.abs(at.slopes.score) / at.unit, step.eta * step.weights / at.slopes.score > 0.5
+        if (self.boundary & ~self.tested & (fading | (sizes < LOST_SCORE))).any():
+            self.tested |= self.boundary & (fading | (sizes < SUSPECT_SCORE))
+            self.separated = separated_among(self.tested, self.rows.y, at.eta, self.x, self.factors)
         return bool(self.separated.any())
 
     def _step(self, at: LogLikelihood) -> Step:

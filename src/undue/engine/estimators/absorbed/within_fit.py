@@ -13,6 +13,7 @@ from undue.engine.estimators.glm.predictor import LinearPredictor
 from undue.engine.estimators.interface import Estimates, NullSpace, SmallSample, Status
 from undue.engine.estimators.single import SingleModel
 from undue.engine.linalg.within import Within
+from undue.engine.measures import PER_COEFFICIENT
 
 
 class WithinFit(SingleModel, LinearPredictor):
@@ -30,6 +31,15 @@ class WithinFit(SingleModel, LinearPredictor):
     @lazy
     def used(self) -> Bools:
         return self.spread(np.full(len(self.positions), self.status[0] == Status.OK), False)
+
+    def measure(self, name: str) -> NDArray[Any]:
+        return super().measure(name) if self.status[0] == Status.OK else self.unmeasured(name, self.status[0])
+
+    def unmeasured(self, name: str, status: int) -> NDArray[Any]:
+        if name == "status":
+            return np.where(self.rows.prior() > 0, status, Status.ZERO_WEIGHT).astype(np.int8)
+        wide = name == "x_within" or name in PER_COEFFICIENT
+        return np.full(self.rows.x.shape if wide else len(self.rows), np.nan)
 
     def completed(self, found: Estimates) -> Estimates:
         """With what follows from its coefficients, its Pearson sum and its counts."""

@@ -42,6 +42,11 @@ class TwoStage(WithinFit, HasPredictive):
         self.equation, self.rows, self.family = equation, rows, rows.family
         self.absorbs = bool(equation.factors)
         self.positions = np.arange(len(rows)) if rows.weights is None else np.flatnonzero(rows.weights)
+        if self.positions.size:
+            self._fit()
+
+    def _fit(self) -> None:
+        equation, rows = self.equation, self.rows
         kept = slice(None) if len(self.positions) == len(rows) else self.positions
         weights = None if rows.weights is None else rows.weights[kept]
         self.codes = [codes[kept] for codes in equation.factors.values()]
@@ -59,9 +64,12 @@ class TwoStage(WithinFit, HasPredictive):
 
     @lazy
     def estimates(self) -> Estimates:
+        found = Estimates.blank(1, self.rows.x.shape[1], 1)
+        if not self.positions.size:
+            return found
         stages, within, n = self.stages, self.within, len(self.positions)
         found = replace(
-            Estimates.blank(1, len(within.x), 1),
+            found,
             n=np.array([n]),
             rank=np.array([stages.effects.rank + within.rank]),
             aliased=within.aliased[None],
@@ -104,9 +112,6 @@ class TwoStage(WithinFit, HasPredictive):
 
     def normal_residuals(self, seed: int) -> tuple[Floats, str]:
         return self.measure("student_resid"), "studentised residual"
-
-    def simulated_residuals(self, rows: Ints, count: int, rng: "np.random.Generator") -> None:
-        return None
 
     def outlier_statistics(self, rows: Ints | None = None) -> Floats:
         """As `car::outlierTest` has them for `ivreg`. The t reference holds only in large samples."""

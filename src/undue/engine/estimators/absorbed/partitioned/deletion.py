@@ -55,18 +55,19 @@ def _again(share: Share, keys: Ints) -> list[Arrays]:
     return [_solved(share, rows)] if rows.size else []
 
 
-def with_deletions(passes: Passes, whole: WholeFit, refit: Callable[[int], Deletion]) -> WholeFit:
+def with_deletions(
+    passes: Passes, whole: WholeFit, unit: float, refit: Callable[[int], Deletion]
+) -> WholeFit:
     """`refit` deletes the row with that key by fitting the others."""
-    dispersion = whole.estimates.dispersion[0]
     (parts,) = _on_shares(passes, whole, lambda share: [(share.deleter.levels.information()[None],)])
-    root = np.linalg.inv(np.linalg.cholesky(parts.sum(axis=0) / dispersion)).T
+    root = np.linalg.inv(np.linalg.cholesky(parts.sum(axis=0) / unit)).T
     q, bare = len(root), whole
 
     def total(shifts: Floats) -> Floats:
         (scores,) = _on_shares(
             passes, bare, lambda it: [(it.deleter.levels.passes(shifts @ root.T)[0][None],)]
         )
-        return scores.sum(axis=0) @ root / dispersion
+        return scores.sum(axis=0) @ root / unit
 
     at_fit, radius = total(np.zeros((1, q))), max(np.sqrt(q / whole.estimates.n[0]), LEAST_SHIFT)
     polynomial = interpolate(lambda shifts: total(shifts) - at_fit, q, 2 + (q <= CUBIC_UP_TO), radius)

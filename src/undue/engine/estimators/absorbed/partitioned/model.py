@@ -108,7 +108,8 @@ class OverPartitions(Absorbed):
         needed = self.exact and not self.family.linear and self.estimates.dispersion[0] > 0
         if needed and self.whole.expansion is None:
             with np.errstate(all="ignore"):
-                self.whole = with_deletions(self.source.passes, self.whole, self._without_key)
+                unit = self.whole.reduced.sums.unit(self.family)
+                self.whole = with_deletions(self.source.passes, self.whole, unit, self._without_key)
         return self.whole
 
     def _without_key(self, key: int) -> Deletion:

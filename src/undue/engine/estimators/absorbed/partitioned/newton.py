@@ -93,7 +93,7 @@ def maximise(passes: Passes, family: Family, at: Globals) -> tuple[Globals, Stat
     for _ in range(MOST_STEPS if np.isfinite(sums.value) else 0):
         assert sums is not None
         step, length = _step(reduced(sums), family, at)
-        unit = (sums.pearson if family.free_dispersion else sums.moments[0]) / sums.n
+        unit = sums.unit(family)
         if is_last_step(length, before, unit, 1e-26 * sums.size):
             return _moved(at, step, 1), Status.OK
         if length < STALLED * unit and family.can_separate and family.concave and 0.2 < length / before < 0.6:

@@ -109,7 +109,7 @@ class Share(Absorbed):
 
 class _ByExpansion(Deleter):
     def __init__(self, share: Share) -> None:
-        super().__init__(share.solution, share.within, share.dispersion)
+        super().__init__(share.solution, share.within, share.whole.reduced.sums.unit(share.family))
         self.whole, self.keys = share.whole, share.panel.keys[share.solution.positions]
 
     def shifts(self, rows: Ints) -> tuple[SetEquations, Floats]:
@@ -123,7 +123,7 @@ class _ByExpansion(Deleter):
             defect[at] = defects[int(self.keys[rows[at]])]
 
         def remaining(some: Ints, shift: Floats) -> Floats:
-            removed = equations.removed(some, shift @ root.T) @ root / self.dispersion
+            removed = equations.removed(some, shift @ root.T) @ root / self.unit
             return defect[some] + sum(polynomial.terms(shift)) - removed
 
         shift, settled = np.zeros(defect.shape), np.zeros(len(rows), bool)

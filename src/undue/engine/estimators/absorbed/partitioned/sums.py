@@ -7,8 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from undue.engine.arrays import TINY, Bools, Floats, Ints, lazy, times
+from undue.engine.estimators.absorbed.likelihood import unit_of
 from undue.engine.estimators.absorbed.solve import Solution, solve
 from undue.engine.estimators.glm.rows import Rows
+from undue.engine.likelihood.families import Family
 from undue.engine.linalg.factors import Elimination, Factors, level_sums, schur_complement
 from undue.engine.run.row_keys import Hashes, RowKeys
 
@@ -59,6 +61,9 @@ class Sums(NamedTuple):
     pearson: float
     deviance: float
     moments: Floats  # the weighted sums of 1, y and y^2, less any offset in least squares
+
+    def unit(self, family: Family) -> float:
+        return unit_of(family, self.moments[0] / self.n, self.moments[1] / self.n, self.pearson / self.n)
 
 
 def solved(panel: Panel, at: Globals) -> Solution:
