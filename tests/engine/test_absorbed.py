@@ -183,6 +183,23 @@ def test_a_row_that_separates_the_only_level_in_which_a_regressor_varies_has_no_
     assert d.status[4] == "no_refit" and d.status[3] == "ok"
 
 
+@pytest.mark.parametrize(
+    ("family", "link"), [("poisson", "log"), ("gamma", "inverse"), ("gamma", "identity")]
+)
+@pytest.mark.parametrize("unit", [1e-6, 1e9])
+def test_results_do_not_depend_on_the_unit_of_the_response(family, link, unit):
+    data = panel(1, family).assign(ban=lambda table: (table.index < 2) * 1)
+    if family == "poisson":
+        data.loc[data.ban == 1, "y"] = 0
+    options = {"family": family, "link": link, "errors": "HC1"}
+    d, scaled = (
+        undue.diagnose("y ~ x + ban | f + g", data.assign(y=data.y * by), **options) for by in (1, unit)
+    )
+    assert list(scaled.status) == list(d.status)
+    change = {"log": 1, "inverse": 1 / unit, "identity": unit}[link]
+    np.testing.assert_allclose(scaled.dfbeta / change, d.dfbeta, atol=1e-6 * np.nanmax(np.abs(d.dfbeta)))
+
+
 def test_rows_far_out_in_opposite_tails_hold_each_other_and_are_not_separated():
     rng = np.random.default_rng(0)
     data = pd.DataFrame({"x": rng.normal(size=200), "f": np.arange(200) // 20})

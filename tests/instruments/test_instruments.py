@@ -141,3 +141,11 @@ def test_the_added_variable_plot_has_the_estimate_as_its_slope(formula):
     assert ax.get_xlabel().startswith("predicted a")
     assert len(undue.plot.overview(d).axes) == 6
     assert "first-stage F" in repr(d)
+
+
+@pytest.mark.parametrize("formula", [PLAIN, PANEL])
+def test_groups_with_no_row_or_one_come_back_with_a_status(formula):
+    data = DATA.assign(part=np.minimum(DATA.index // 2, 2), z1=DATA.z1.mask(DATA.index < 3))
+    d = undue.diagnose(formula, data, by="part")
+    assert list(d.status[:4]) == ["missing"] * 3 + ["too_few_rows"]
+    assert_allclose(d.cooks_d[4:], undue.diagnose(formula, DATA[4:]).cooks_d)

@@ -52,6 +52,7 @@ def assert_same_in_refits(d, table_of, column, label):
         ("feols", "y ~ x + log(w) + region | firm + year", {"vcov": BY_FIRM}),
         ("feols", "y ~ x | firm + kind^region", {"vcov": "hetero", "fixef_rm": "none"}),
         ("feols", "y ~ x | firm", {"vcov": {"CRV1": "firm + year"}}),
+        ("feols", "y ~ x + i(kind) + i(kind, z) | firm", {"vcov": "iid"}),
         ("feols", "y ~ x | firm", {"vcov": BY_FIRM, "ssc": pf.ssc(k_fixef="full", G_df="conventional")}),
         ("feols", "y ~ x | firm", {"vcov": "iid", "ssc": pf.ssc(k_adj=False, k_fixef="none")}),
         ("feols", "y ~ x | educ ~ z + z2", {"vcov": "hetero"}),
@@ -178,3 +179,19 @@ def test_other_models_are_refused_with_a_line_that_runs():
     for adapter in undue.from_linearmodels, undue.from_pyfixest:
         with pytest.raises(undue.InputError, match="DataFrame is not a"):
             adapter(DATA)
+
+
+@pytest.mark.parametrize("vcov", ["iid", "hetero", BY_FIRM])
+def test_a_logit_with_separated_levels_keeps_the_errors_of_pyfixest(vcov):
+    data = DATA.assign(any=DATA["any"].mask(DATA.firm.isin([5, 6]), 1).mask(DATA.firm.isin([7, 8, 9]), 0))
+    fit = pf.feglm("any ~ x | firm", data, family="logit", vcov=vcov)
+    assert_allclose(undue.from_pyfixest(fit, data).coefficients().std_error, fit.se(), 2e-4)
+
+
+@pytest.mark.parametrize("formula", ["y ~ 1 + x", "y ~ [educ ~ z]"])
+def test_two_stages_with_an_empty_part_keep_the_row_labels(formula):
+    data = DATA.dropna()
+    result = lm.IV2SLS.from_formula(formula, data).fit()
+    d = undue.from_linearmodels(result)
+    assert d.rows().index.equals(data.index)
+    assert_allclose(d.coefficients()[["estimate", "std_error"]].T, [result.params, result.std_errors])

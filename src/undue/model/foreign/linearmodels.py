@@ -38,8 +38,10 @@ def from_linearmodels(
         _refuse_unsupported(result)
     model = result.model
     response, effects = _frame(model.dependent), _effects(model)
-    regressors = [_frame(model.exog), *([_frame(model.endog)] if hasattr(model, "endog") else [])]
-    x = pd.concat(regressors, axis=1)[result.params.index]
+    endogenous = [str(name) for name in model.endog.cols] if hasattr(model, "endog") else []
+    regressors = [_frame(model.exog), *([_frame(model.endog)] if endogenous else [])]
+    # A part without columns has row labels of its own.
+    x = pd.concat([part for part in regressors if part.shape[1]], axis=1)[result.params.index]
     places = np.flatnonzero((x.min() != x.max()) | (not effects))
     if not places.size:
         raise InputError(ONLY_EFFECTS)
@@ -62,8 +64,8 @@ def from_linearmodels(
         },
         structure=Structure(absorbed=list(effects)),
     )
-    if hasattr(model, "endog") and model.endog.shape[1]:
-        design = with_instruments(design, [str(name) for name in model.endog.cols], _frame(model.instruments))
+    if endogenous:
+        design = with_instruments(design, endogenous, _frame(model.instruments))
     covariance = np.array(result.cov, float)[np.ix_(places, places)]
     estimator = getattr(result, "_cov_estimator", None) or result._deferred_cov.__self__
     theirs = Errors(

@@ -1,13 +1,15 @@
 """A pyfixest fit as a Design."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from importlib import import_module
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from undue.engine.arrays import Floats
+from undue.engine.estimators.interface import Fitted
 from undue.engine.likelihood.families import family_of
 from undue.errors import InputError, counted, listing
 from undue.files.tables import as_frame
@@ -15,7 +17,7 @@ from undue.model.design import Design
 from undue.model.diagnostics import Diagnostics
 from undue.model.error_choice import Convention, Errors, Grouping
 from undue.model.foreign.by_function import UnrepresentedError, offering
-from undue.model.foreign.corrections import AsPyfixest
+from undue.model.foreign.corrections import AsPyfixest, Counts
 from undue.model.foreign.refit import (
     FREQUENCY_WEIGHTS,
     ONLY_EFFECTS,
@@ -38,6 +40,35 @@ _BY_FUNCTION = (
     "To diagnose it by refits, with your own call and `data`, run:\n"
     "undue.from_function(lambda t: pyfixest.{call}({formula!r}, t{options}).coef(), data)"
 )
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class _AsCounted(AsPyfixest):
+    """pyfixest's counts may depart from its own rule. Refits keep the departures of the full fit.
+
+    A logit counts separated levels, and their rows where all are ones. With instruments, it may take the
+    wrong factor to be nested in the clusters.
+    """
+
+    more: tuple[int, int, int] = (0, 0, 0)  # rows, effects and clusters
+
+    def departures(self, theirs: Any, ours: Fitted, errors: Errors) -> tuple[int, int, int]:
+        kept = self._counted_rows(ours.used)
+        counts = self._counts(ours, kept, errors)
+        effects = {"none": 0, "full": counts.effects + 1, "nonnested": counts.unnested + 1}[self.k_fixef]
+        sizes = [len(np.unique(way.codes[kept])) for way in errors.clusters]
+        clusters = int(min(theirs._G) - min(sizes)) if sizes else 0
+        return int(theirs._N - counts.n[0]), int(theirs._df_k - counts.coefficients[0] - effects), clusters
+
+    def factor_and_df(self, counts: Counts, errors: Errors) -> tuple[Floats, Floats]:
+        rows, effects, clusters = self.more
+        theirs = counts._replace(
+            n=counts.n + rows,
+            effects=counts.effects + effects,
+            unnested=counts.unnested + effects,
+            clusters=counts.clusters + clusters,
+        )
+        return super().factor_and_df(theirs, errors)
 
 
 def from_pyfixest(
@@ -79,6 +110,11 @@ def from_pyfixest(
     theirs = Errors(kind="foreign", name=str(fit._vcov_type_detail), given=np.array(fit._vcov, float))
     ours = _errors(fit, design, table) or theirs
     coef = np.array(fit._beta_hat, float).ravel()
+    found = diagnose_with_own_errors(design, "pyfixest", coef, ours, theirs, focus, method, cutoffs)
+    rule = ours.convention.correction
+    if not (absorbed and isinstance(rule, _AsCounted) and any(more := rule.departures(fit, found.fit, ours))):
+        return found
+    ours = replace(ours, convention=Convention(correction=replace(rule, more=more)))
     return diagnose_with_own_errors(design, "pyfixest", coef, ours, theirs, focus, method, cutoffs)
 
 
@@ -207,7 +243,7 @@ def _errors(fit: Any, design: Design, table: pd.DataFrame) -> Errors | None:
     is_plain = fit._method == "feols" and not fit._has_fixef and ssc == _USUAL_SSC
     if is_plain and kind not in ("HC2", "HC3") and len(ways) < 2:  # ours are the same, and need fewer refits
         return errors
-    correction = AsPyfixest(
+    correction = _AsCounted(
         factors=tuple(levels.codes.astype(np.intp) for levels in design.groupings.values()),
         drops_singletons=bool(fit._drop_singletons),
         least_squares=fit._method == "feols",
