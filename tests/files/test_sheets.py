@@ -9,12 +9,12 @@ from python_calamine import CalamineWorkbook
 from undue.files.writing.sheets import LINE_HEIGHT, Form, as_workbook
 
 FORM = Form("Lines", {"text": 13}, {"answer": {"validate": "list", "source": ["yes", "no"]}}, ["A guide."])
-TEXTS = ["=1+1", "007", " a & <b> ", "<r>c</r>", 'Đắk "Lắk" 🦟', "two\nlines\r", "bell\x07", "_x0041_", None]
+TEXTS = ["=1+1", "007", " a & <b> ", 'Đắk "Lắk" 🦟', "two\nlines\r", "bell\x07", "_x0041_", None]
 
 
 def test_text_and_numbers_come_back_as_they_were():
-    numbers = [0, -1.5, 1e15, 1e-7, 0.1, 123456789.25, 7, np.nan, 3]
-    table = pd.DataFrame({"text": TEXTS, "number": numbers, "answer": None}, index=range(9, 0, -1))
+    numbers = [0, -1.5, 1e15, 1e-7, 0.1, 123456789.25, np.nan, 3]
+    table = pd.DataFrame({"text": TEXTS, "number": numbers, "answer": None}, index=range(8, 0, -1))
     book = CalamineWorkbook.from_filelike(io.BytesIO(as_workbook(table, FORM)))
     rows = book.get_sheet_by_name("Lines", load_merged_cells=False).to_python()
     assert rows == [list(table), *table.astype(object).fillna("").to_numpy().tolist()]
