@@ -14,6 +14,7 @@ from statsmodels.tsa.stattools import adfuller, kpss
 
 import undue
 from benchmarks.timing import Result, best
+from undue.surveillance.screening import ROUND_TABLES, STAGE_TABLES
 from undue.surveillance.simulate import COLUMNS, simulate
 
 TERMS = ["const", "temperature", "rainfall", "rain_lag", "incidence_lag"]
@@ -66,13 +67,14 @@ def seconds(facilities: int) -> float:
     return best(lambda: undue.screen(table, **COLUMNS).rows())
 
 
-def seconds_with_findings(facilities: int) -> float:
-    """With all that is made only when it is asked for: the findings and the stages' tables."""
+def seconds_for_everything(facilities: int) -> float:
+    """With all that is made only when it is asked for: the findings, the summary and every table."""
     table = simulate(facilities).table
 
     def job() -> None:
         result = undue.screen(table, **COLUMNS)
-        result.rows(), result.findings(), result.coefficients()
+        for name in ("rows", "summary", *ROUND_TABLES, *STAGE_TABLES):
+            getattr(result, name)()
 
     return best(job)
 
@@ -112,8 +114,8 @@ def run() -> Iterator[Result]:
             peer = best(lambda table=table: statsmodels_script(table))
         job = f"`screen`, {facilities} facilities x 120 months"
         yield Result(job, seconds(facilities), "statsmodels script, one-step only", peer, target)
-        job = "The same, with the findings and the stages' tables"
-        yield Result(job, seconds_with_findings(facilities), "the same script", peer)
+        job = "The same, with the findings, the summary and every table"
+        yield Result(job, seconds_for_everything(facilities), "the same script", peer)
     job = "`screen` with `spatial=True`, 47 facilities x 1,040 weeks"
     yield Result(job, spatial_seconds(1_040), "8 x its time at 130 weeks", 8 * spatial_seconds(130), 1)
     thousand = seconds(1_000)

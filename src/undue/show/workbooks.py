@@ -10,7 +10,7 @@ import pandas as pd
 
 from undue.errors import InputError, listing
 from undue.files.answers import VERSION
-from undue.files.writing.sheets import Form, as_workbook, safe_stem
+from undue.files.writing.sheets import Form, as_workbooks, safe_stem
 from undue.surveillance.quality.answers import CHOICES
 from undue.surveillance.quality.completeness import region_names
 from undue.surveillance.quality.memory import CHANGED, CONFLICT, REPLACED
@@ -63,11 +63,13 @@ def workbooks(s: Screening) -> Iterator[tuple[Any, bytes]]:
     """Each region, and its workbook."""
     lines = _lines(s)
     rows = lines.groupby("region", sort=False).indices
-    for region in workbook_names(s):
+    regions, tables = list(workbook_names(s)), []
+    for region in regions:
         own = lines.iloc[rows.get(region, [])]
         opening = f"{region}: {'reports to check' if len(own) else 'there is nothing to check'}."
         guide = [opening + (" SIMULATED DATA." if s.simulated else ""), *GUIDE]
-        yield region, as_workbook(own, Form("To check", WIDTHS, TO_FILL, guide))
+        tables.append((own, Form("To check", WIDTHS, TO_FILL, guide)))
+    return ((regions[at], book) for at, book in as_workbooks(tables))
 
 
 def _lines(s: Screening) -> pd.DataFrame:

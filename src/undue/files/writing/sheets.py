@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
@@ -11,6 +11,8 @@ import numpy as np
 import pandas as pd
 from xlsxwriter import Workbook
 
+from undue.engine.run.processes import in_processes
+from undue.engine.run.threads import thread_count
 from undue.errors import InputError
 from undue.files.names import tidy
 
@@ -30,6 +32,11 @@ class Form:
     widths: Mapping[str, float]  # in characters
     to_fill: Mapping[str, Mapping[str, Any]]  # the columns to type in, each with XlsxWriter's validation
     guide: Sequence[str]  # the paragraphs of a second sheet
+
+
+def as_workbooks(tables: Sequence[tuple[pd.DataFrame, Form]]) -> Iterator[tuple[int, bytes]]:
+    """Each table's place and workbook, in any order. XlsxWriter is pure Python, so they go to processes."""
+    return in_processes(lambda one: as_workbook(*one), tables, thread_count())
 
 
 def as_workbook(table: pd.DataFrame, form: Form) -> bytes:
