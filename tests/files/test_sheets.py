@@ -6,7 +6,8 @@ import pandas as pd
 import pytest
 from python_calamine import CalamineWorkbook
 
-from undue.files.writing.sheets import LINE_HEIGHT, Form, as_workbook
+from undue.engine.run import processes
+from undue.files.writing.sheets import LINE_HEIGHT, Form, as_workbook, as_workbooks
 
 FORM = Form("Lines", {"text": 13}, {"answer": {"validate": "list", "source": ["yes", "no"]}}, ["A guide."])
 TEXTS = ["=1+1", "007", " a & <b> ", 'Đắk "Lắk" 🦟', "two\nlines\r", "bell\x07", "_x0041_", None]
@@ -18,6 +19,12 @@ def test_text_and_numbers_come_back_as_they_were():
     book = CalamineWorkbook.from_filelike(io.BytesIO(as_workbook(table, FORM)))
     rows = book.get_sheet_by_name("Lines", load_merged_cells=False).to_python()
     assert rows == [list(table), *table.astype(object).fillna("").to_numpy().tolist()]
+
+
+def test_workbooks_are_the_same_whichever_process_makes_them(monkeypatch):
+    monkeypatch.setattr(processes, "WORTH_PROCESSES", 0)
+    tables = [(pd.DataFrame({"text": "x", "count": range(rows)}), FORM) for rows in range(8)]
+    assert dict(as_workbooks(tables)) == {at: as_workbook(*one) for at, one in enumerate(tables)}
 
 
 @pytest.mark.parametrize("rows", [0, 1, 3])

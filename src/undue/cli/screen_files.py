@@ -54,20 +54,23 @@ def write_results(
 
         wanted = workbook_names(s)
         names = dict(zip(wanted, folder.free_names(wanted.values()), strict=True))
-        beside = (f"{PAGES}/{Path(name).stem}.html" for name in wanted.values())
-        pages = dict(zip(wanted, folder.free_names(beside), strict=True))
-    with folder.staged([*examples, LOG] if logged else examples) as staged, ThreadPoolExecutor(1) as pool:
-        # Long tables are written outside Python's lock, so they overlap with all the other work.
-        long_tables = [pool.submit(_save_long, staged, s, "rows")]
+        of_pages = (f"{PAGES}/{Path(name).stem}.html" for name in wanted.values())
+        pages = dict(zip(wanted, folder.free_names(of_pages), strict=True))
+    with folder.staged([*examples, LOG] if logged else examples) as staged, ThreadPoolExecutor(2) as pool:
+        # Long tables are written outside Python's lock, and workbooks partly by other processes. So they
+        # overlap with all the other work.
+        beside = [pool.submit(_save_long, staged, s, "rows")]
         if logged:
             save(staged, {LOG: s.answer_log(sent=extras.workbooks)})
+        if extras.workbooks:
+            beside.append(pool.submit(_save_workbooks, staged, s, names))
         if extras.adjusted:
-            long_tables.append(pool.submit(_save_long, staged, s, "adjusted"))
-        for name, content in _other_files(s, extras, names, pages):
+            beside.append(pool.submit(_save_long, staged, s, "adjusted"))
+        for name, content in _other_files(s, extras, pages):
             save(staged, {name: content})
         save(staged, examples)
-        for table in long_tables:
-            table.result()
+        for job in beside:
+            job.result()
     if extras.workbooks and not len(s.memory.answers):
         books = folder.path / FOLDER
         if set(books.glob("*.xlsx")) - {folder.path / name for name in names.values()}:
@@ -80,20 +83,21 @@ def _save_long(staged: Path, s: Screening, table: str) -> None:
     save(staged, {f"{table}.csv": pieces})
 
 
+def _save_workbooks(staged: Path, s: Screening, names: Mapping[object, str]) -> None:
+    from undue.show.workbooks import workbooks
+
+    for region, book in workbooks(s):
+        save(staged, {names[region]: book})
+
+
 def _short_tables(influence: bool) -> tuple[str, ...]:
     return ROUND_TABLES + STAGE_TABLES if influence else ROUND_TABLES
 
 
-def _other_files(
-    s: Screening, extras: Extras, names: Mapping[object, str], pages: Mapping[object, str]
-) -> Iterator[tuple[str, Content]]:
+def _other_files(s: Screening, extras: Extras, pages: Mapping[object, str]) -> Iterator[tuple[str, Content]]:
     for table in _short_tables(s.settings.influence):
         yield f"{table}.csv", getattr(s, table)()
     yield "summary.json", s.summary()
-    if extras.workbooks:
-        from undue.show.workbooks import workbooks
-
-        yield from ((names[region], book) for region, book in workbooks(s))
     if extras.figures:
         from undue.show.manuscript import manuscript_files
 

@@ -78,12 +78,13 @@ def _write_column(book: Workbook, sheet: Any, at: int, column: pd.Series, form: 
         values = [f" {text}" if text[:3] == "<r>" else text for text in map(str, filled.tolist())]
         look |= {"valign": "top", "align": "left", "indent": 1, "text_wrap": True}
         lines[filled.index] = np.ceil(np.array(list(map(len, values))) / (width - 3))
-    sheet.set_column(at, at, width, book.add_format(look))
+    style = book.add_format(look)
+    sheet.set_column(at, at, width, style)
     sheet.write_string(0, at, name, book.add_format(_HEADING | look))
     if form.to_fill.get(name) and len(column):
         sheet.data_validation(1, at, len(column), at, dict(form.to_fill[name]))
     for row, value in zip((filled.index + 1).tolist(), values, strict=True):
-        write(row, at, value)
+        write(row, at, value, style)
     return lines
 
 
