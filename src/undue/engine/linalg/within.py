@@ -95,6 +95,11 @@ class Within:
             whitened += step
         return whitened @ self.root.T, left
 
+    def annihilated(self, values: Floats) -> Floats:
+        """I - H times each line, where H is the symmetric hat matrix."""
+        root = 1.0 if self.weights is None else np.sqrt(self.weights)
+        return self.regress(values / root)[1] * root
+
     @lazy
     def effect_variances(self) -> Floats:
         return self.effects.variances()

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from undue.engine.arrays import Ints
+from undue.engine.arrays import Bools, Ints
 from undue.engine.estimators.absorbed.counting import accompanied, is_nested
 from undue.engine.estimators.absorbed.deletion import has_large_levels
 from undue.engine.estimators.absorbed.partitioned.model import OverPartitions, Source
@@ -110,8 +110,7 @@ def fit_absorbed(
         outline=keyer(pd.DataFrame(), outline)[0],
         factors=outline.structure.absorbed,
         width=width,
-        counted=partial(_counted, designer),
-        count=_count,
+        count=partial(_count, designer),
     )
     fit = OverPartitions(source, "one-step" if method == "one-step" or (slow and not method) else "exact")
     if fit.status[0] == Status.NO_PREDICTORS:
@@ -142,31 +141,27 @@ class _Counted(NamedTuple):
 
     rows: int
     levels: int  # of the main factor
-    nested: list[bool]  # it, in each way of clustering
-    small: list[pd.DataFrame]  # for each other factor, each level's least and greatest cluster
+    nested: Bools  # (factors, ways of clustering), within this partition
+    clusters: list[Hashes]  # for each small factor, (1 + ways, levels): its levels, and a cluster of each
 
 
-def _counted(designer: Designer, frame: pd.DataFrame, share: Share) -> _Counted:
-    rows = share.solution.positions
-    rows = rows[accompanied([share.panel.level[rows]])]
-    level, ways = share.panel.level[rows], designer(frame).errors.clusters
-    clusters = {f"way {at}": _hashed(way.labels)[way.codes[rows]] for at, way in enumerate(ways)}
-    small = [
-        pd.DataFrame({"level": columns[rows], "any": 0, **clusters}).groupby("level").agg(["min", "max"])
-        for columns in share.panel.others
+def _counted(designer: Designer, share: Share, frame: pd.DataFrame, _dropped: Ints) -> _Counted:
+    rows = share.positions[accompanied([share.panel.level[share.positions]])]
+    ways = [_hashed(way.labels)[way.codes[rows]] for way in designer(frame).errors.clusters]
+    main, *small = factors = [levels[rows] for levels in (share.panel.level, *share.panel.others)]
+    nested = np.array([[is_nested(level, way) for way in ways] for level in factors], bool)
+    clusters = [
+        np.array([level, *ways], np.uint64)[:, np.unique(level, return_index=True)[1]] for level in small
     ]
-    return _Counted(
-        len(rows), len(np.unique(level)), [is_nested(level, way.codes[rows]) for way in ways], small
-    )
+    return _Counted(len(rows), len(np.unique(main)), nested, clusters)
 
 
-def _count(parts: list[_Counted]) -> tuple[int, int]:
+def _count(designer: Designer, fit: OverPartitions) -> tuple[int, int]:
+    parts = fit.each_part(partial(_counted, designer))
     nested = np.all([part.nested for part in parts], axis=0)
-    effects = 1 if nested.any() else sum(part.levels for part in parts)
-    for tables in zip(*(part.small for part in parts), strict=True):
-        ends = pd.concat([table for table in tables if len(table)]).groupby(level=0)
-        least, most = ends.min(), ends.max()
-        ways = (f"way {at}" for at in range(len(nested)))
-        if not any((least[way, "min"] == most[way, "max"]).all() for way in ways):
-            effects += len(least) - 1
+    effects = 1 if nested[0].any() else sum(part.levels for part in parts)
+    for at, everywhere in enumerate(nested[1:]):
+        level, *ways = np.hstack([part.clusters[at] for part in parts])
+        if not (everywhere & np.array([is_nested(level.astype(np.intp), way) for way in ways], bool)).any():
+            effects += len(np.unique(level)) - 1
     return sum(part.rows for part in parts), effects

@@ -55,7 +55,7 @@ class Deleter:
 
     @lazy
     def levels(self) -> Levels:
-        return Levels(self.solution, self.within, self.free)
+        return Levels(self.solution, self.within, self.free, self.unit)
 
     def delete(self, sets: Ints, single: bool) -> Moves:
         """`sets` numbers the fit's rows from 0, or has -1. `single` promises rows of leverage below 1."""
@@ -69,12 +69,23 @@ class Deleter:
             if has_few_global(self.within) and count > 2 * MOST_GLOBAL and count * len(sets) > LEAST_WORK:
                 self._by_levels(sets, single, moves)
             self._by_gradients(sets, np.flatnonzero(sound & ~moves.settled), moves)
+        return moves._replace(settled=moves.settled & sound & self.keep_to_bounds(sets, moves.nuisance))
+
+    def keep_to_bounds(self, sets: Ints, nuisance: Floats) -> Bools:
+        """The sets without which the nuisance parameters stay inside their bounds, or stay at them.
+
+        For the latter, a set must hold far too little of each total score to change its sign.
+        """
+        if not self.solution.free:
+            return np.ones(len(nuisance), bool)
         if self.free:
-            sound &= inside(solution.rows.family, moves.nuisance)
-        elif solution.free:
-            scores = solution.likelihood.nuisance_scores()
-            sound &= stay_at_bound(scores, sets, scores.sum(axis=1))
-        return moves._replace(settled=moves.settled & sound)
+            return inside(self.solution.rows.family, nuisance)
+        sizes = np.abs(self.solution.likelihood.nuisance_scores())
+        held = np.array([tally(sets, size + size.mean()) for size in sizes])
+        return np.logical_and.reduce(4 * held < np.abs(self.nuisance_totals())[:, None])
+
+    def nuisance_totals(self) -> Floats:
+        return self.solution.likelihood.in_nuisance()[0]
 
     def leave_every_regressor(self, sets: Ints) -> bool:
         """Whether each regressor can still be estimated without any one of these sets."""
@@ -84,7 +95,7 @@ class Deleter:
 
     def _by_levels(self, sets: Ints, single: bool, moves: Moves) -> None:
         levels, count, rows = self.levels, len(moves.own), np.flatnonzero(sets >= 0)
-        information = levels.information() / self.unit
+        information = levels.information()
         if not (np.isfinite(information).all() and np.linalg.eigvalsh(information)[0] > 0):
             return
         # Deletions from one level are taken together, while its rows are in the cache.
@@ -93,9 +104,7 @@ class Deleter:
         order = order_by_code(levels.level[some_row])
         numbers[order] = np.arange(count)
         equations = SetEquations(levels, numbers[sets])
-        theta, settled = solve_deletions(
-            _Scaled(equations, self.unit), np.zeros(len(information)), information, count
-        )
+        theta, settled = solve_deletions(equations, np.zeros(len(information)), information, count)
         moves.settled[order] = settled & equations.well_posed(len(information))
         shift, moves.nuisance[order] = levels.split(theta)
         moves.change[order] = -shift[:, : len(self.within.z)]
@@ -132,27 +141,7 @@ class Deleter:
                 advance(done)
 
 
-def stay_at_bound(scores: Floats, sets: Ints, totals: Floats) -> Bools:
-    """The sets that hold far too little of any nuisance parameter's total score to change its sign."""
-    shares = np.abs(scores) + np.abs(scores).mean(axis=1, keepdims=True)
-    held = np.array([tally(sets, share) for share in shares])
-    return np.logical_and.reduce(4 * held < np.abs(totals)[:, None])
-
-
 def inside(family: Family, nuisance: Floats) -> Bools:
     """Whether each line of nuisance parameters is away from their bounds."""
     lower, upper = (np.array([getattr(it, end) for it in family.nuisance]) for end in ("lower", "upper"))
     return np.logical_and.reduce((nuisance > lower) & (nuisance < upper), axis=-1)
-
-
-class _Scaled(NamedTuple):
-    """Equations over the unit, so that whitened shifts are in standard errors."""
-
-    unscaled: SetEquations
-    unit: float
-
-    def total(self, theta: Floats) -> Floats:
-        return self.unscaled.total(theta) / self.unit
-
-    def removed(self, deletions: Ints, theta: Floats) -> Floats:
-        return self.unscaled.removed(deletions, theta) / self.unit

@@ -82,8 +82,9 @@ class _Alike(NamedTuple):
 class Levels:
     """The profile score, in the shift of the global parameters from the full fit."""
 
-    def __init__(self, solution: Solution, within: Within, free: bool) -> None:
-        """`free` says whether the nuisance parameters are among them."""
+    def __init__(self, solution: Solution, within: Within, free: bool, unit: float = 1.0) -> None:
+        """`free` says whether the nuisance parameters are among them. Scores are over the rows' `unit`."""
+        self.unit = unit
         rows, factors = solution.rows, within.effects.factors
         self.solution, self.family, self.free, self.level = solution, rows.family, free, factors.level
         self.slopes = solution.likelihood.slopes
@@ -103,10 +104,10 @@ class Levels:
     def information(self) -> Floats:
         main = (self.z * self.slopes.observed) @ self.z.T
         if not self.free:
-            return main
+            return main / self.unit
         _, corner, by_row = self.solution.likelihood.in_nuisance()
         cross, sums = self.z @ by_row.T, level_totals(self.level, by_row)
-        return np.block([[main, cross], [cross.T, corner - (sums / self.totals) @ sums.T]])
+        return np.block([[main, cross], [cross.T, corner - (sums / self.totals) @ sums.T]]) / self.unit
 
     def split(self, theta: Floats) -> tuple[Floats, Floats]:
         """The shift along z, and the nuisance parameters themselves."""
@@ -134,7 +135,7 @@ class Levels:
 
         score, effects = np.zeros(theta.shape), np.zeros((len(theta), len(self.totals)))
         list(in_threads(job, list(spans(len(theta), max(8, BLOCK // len(self.level))))))
-        return score, effects
+        return score / self.unit, effects
 
 
 class SetEquations:
@@ -151,7 +152,7 @@ class SetEquations:
         return self.levels.passes(theta)[0]
 
     def removed(self, deletions: Ints, theta: Floats) -> Floats:
-        return self._pieces(deletions, theta)[0]
+        return self._pieces(deletions, theta)[0] / self.levels.unit
 
     def effects(self, theta: Floats) -> tuple[Ints, Ints, Floats]:
         """Each piece's set and level, and the change in that level's effect: infinite if it is separated."""

@@ -44,11 +44,10 @@ def leverage(solution: Solution, within: Within, pearson: Floats) -> Leverage:
     fragile = np.flatnonzero((left < FRAGILE) | (rest < FRAGILE * total))
     if fragile.size:
         hat, pearson = hat.copy(), pearson.copy()
-        root = np.ones(len(hat)) if within.weights is None else np.sqrt(within.weights)
         sign = np.sign(solution.point.along(np.ones(len(hat))))
     # These few differences cancel. Column i of I - H has the squared length 1 - h, and does not.
     for row in fragile[: 10 * (len(within.z) + 1)].tolist():
-        column = within.regress((np.arange(len(hat)) == row)[None] / root)[1][0] * root * sign * sign[row]
+        column = within.annihilated(np.eye(1, len(hat), row))[0] * sign * sign[row]
         column[row] = 0
         others = column @ column  # h (1 - h)
         if hat[row] > 0.5:

@@ -3,9 +3,9 @@
 With the main factor eliminated, a set's rows V and residuals e are first inflated for their share of their
 main levels. In whitened coordinates the estimates then lose (Cook and Weisberg 1982)
 
-    (I - V'V)^-1 V'e = V'(I - VV')^-1 e,
+    V'(I - VV')^-1 e.
 
-whichever is the smaller system. It is singular where the set holds whole levels, which does no harm unless a
+That is singular where the set holds whole levels, which does no harm unless a
 reported coefficient goes with them.
 """
 
@@ -30,7 +30,10 @@ def downdate(within: Within, scores: Floats, sets: Ints, count: int) -> tuple[Fl
 
     def job(numbers: Ints, table: Ints) -> None:
         rows = inflated(within.effects, lines, table)
-        change[numbers], sound[numbers] = _solve(rows[..., 1:], rows[..., :1], len(within.z))
+        # The first columns are e and the reported coordinates, whose variances grow by the rest of this.
+        products = lost(rows[..., 1:], rows[..., : len(lines)])[:, 1:]
+        change[numbers] = products[..., 0]
+        sound[numbers] = np.abs(diagonal(products[..., 1:])).max(axis=1) < MOST_INFLATION
 
     for_sets(job, sets, len(within.z) + within.effects.factors.width)
     return change, sound
@@ -46,12 +49,13 @@ def for_sets(job: Callable[[Ints, Ints], None], sets: Ints, width: int) -> None:
     list(in_threads(lambda part: job(*part), parts))
 
 
-def smaller_system(v: Floats) -> tuple[Floats, bool]:
-    """I - VV' for each set, or I - V'V if that is smaller; and whether it is the first, of the rows."""
+def lost(v: Floats, residuals: Floats) -> Floats:
+    """r'(I - VV')^-1 r for each set, which is r'r + r'V (I - V'V)^-1 V'r if that is the smaller system."""
     by_rows = v.shape[1] < v.shape[2]
-    system = -(v @ v.mT if by_rows else v.mT @ v)
+    system, right = (-v @ v.mT, residuals) if by_rows else (-v.mT @ v, v.mT @ residuals)
     diagonal(system)[:] += 1 + RIDGE
-    return system, by_rows
+    products = right.mT @ np.linalg.solve(system, right)
+    return products if by_rows else products + residuals.mT @ residuals
 
 
 def inflated(effects: Elimination, variables: Floats, table: Ints) -> Floats:
@@ -71,14 +75,3 @@ def inflated(effects: Elimination, variables: Floats, table: Ints) -> Floats:
     padded = np.zeros((*table.shape, lines.shape[1]))
     padded[table >= 0] = (lines + (means * inflation[:, None])[piece]) * np.sqrt(weights)[:, None]
     return padded
-
-
-def _solve(v: Floats, e: Floats, reported: int) -> tuple[Floats, Bools]:
-    """The first coordinates are the reported ones. Their variances without the set are found as well."""
-    left, by_rows = smaller_system(v)
-    if by_rows:
-        found = v[..., :reported].mT @ np.linalg.solve(left, np.concatenate([e, v[..., :reported]], axis=2))
-    else:
-        axes = np.broadcast_to(np.eye(v.shape[2], reported), (len(v), v.shape[2], reported))
-        found = np.linalg.solve(left, np.concatenate([v.mT @ e, axes], axis=2))[:, :reported]
-    return found[..., 0], np.abs(diagonal(found[..., 1:])).max(axis=1) < MOST_INFLATION

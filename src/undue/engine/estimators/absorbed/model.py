@@ -141,16 +141,8 @@ class Absorbed(RowMeasures, Predictive, HasNestedFits):
         """Those that a small-sample factor counts: all but the singletons."""
         return self.spread(accompanied(self.codes), False) if self.used.any() else self.used
 
-    def simulated_residuals(self, rows: Ints, count: int, rng: "np.random.Generator") -> Floats | None:
-        from undue.engine.estimators.glm.residuals import SIMULATED_IN_FULL
-
-        if not self.family.normal or len(self.pearson) > SIMULATED_IN_FULL:
-            return None
-        root = np.sqrt(self.working_weights[self.used])
-        residuals = self.within.regress(rng.standard_normal((count, len(root))) / root)[1] * root
-        scaled = (residuals / np.sqrt(self.leverage.one_minus_hat))[:, self._places[rows]]
-        rest = np.maximum(np.vecdot(residuals, residuals)[:, None] - scaled**2, 1e-12)
-        return scaled / np.sqrt(rest / (len(root) - self.within.rank - 1))
+    def residuals_of(self, values: Floats) -> Floats:
+        return self.within.annihilated(values)
 
     def refit(self, without: Ints) -> Self:
         start = Start(self.linear_predictor, self.solution.nuisance) if self.status[0] == Status.OK else None

@@ -57,6 +57,12 @@ class LinearPredictor(Fitted, HasLinearPredictor):
             point = self.rows.family.at(y, eta, *self.nuisance_of_rows())
             return (y - point.base.mean) / point.along(point.base.mean_slope())
 
+    def residuals_of(self, values: Floats) -> Floats:
+        """I - H times each line, which has a value for each row of a single model's fit."""
+        x = self.x[self.used][:, ~self.estimates.aliased[0]]
+        basis = np.linalg.qr(x * np.sqrt(self.working_weights[self.used, None]))[0]
+        return values - values @ basis @ basis.T
+
     def constant_columns(self) -> list[int]:
         rows = np.flatnonzero(self.used)
         probe = self.x[rows[probe_rows(len(rows))]]

@@ -124,10 +124,7 @@ def studentised_noise(
     if not fit.rows.family.normal or fit.rows.codes is not None or len(wanted) > SIMULATED_IN_FULL:
         return None
     rows = np.flatnonzero(fit.used)
-    x = fit.x[rows][:, ~fit.estimates.aliased[0]]
-    basis = np.linalg.qr(x * np.sqrt(fit.working_weights[rows, None]))[0]
-    noise = rng.standard_normal((count, len(rows)))
-    residuals = noise - noise @ basis @ basis.T
+    residuals = fit.residuals_of(rng.standard_normal((count, len(rows))))
     total = np.vecdot(residuals, residuals)[:, None]
     scaled = residuals[:, np.searchsorted(rows, wanted)] / np.sqrt(1 - fit.measure("hat")[wanted])
-    return scaled / np.sqrt(np.maximum(total - scaled**2, 1e-12) / (len(rows) - x.shape[1] - 1))
+    return scaled / np.sqrt(np.maximum(total - scaled**2, 1e-12) / (len(rows) - fit.estimates.rank[0] - 1))

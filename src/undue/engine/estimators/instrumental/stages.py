@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from undue.engine.arrays import Bools, Floats, Ints, diagonal, tally, times
-from undue.engine.estimators.absorbed.linear import for_sets, inflated, smaller_system
+from undue.engine.estimators.absorbed.linear import for_sets, inflated, lost
 from undue.engine.linalg.factors import holders
 from undue.engine.linalg.within import NoEffects, Within
 
@@ -156,8 +156,8 @@ class Stages:
         np.multiply(exogenous, along_x, out=shift[: self.included])
         shift[self.included :] = x * along_x + v * along_v
         sound = (determinant < -UNIDENTIFIED * of_effects * vv) & (of_effects > UNIDENTIFIED / weight)
-        lost = x[:, None] * x / of_included, v[:, None] * v / of_all
-        return Changes(shift, sound, self.first_stage_f(*lost, lost_df, lost_instruments))
+        losses = x[:, None] * x / of_included, v[:, None] * v / of_all
+        return Changes(shift, sound, self.first_stage_f(*losses, lost_df, lost_instruments))
 
     def without_sets(self, sets: Ints, count: int) -> Changes:
         """`sets` gives each row's, or -1. Every set has a row."""
@@ -169,9 +169,9 @@ class Stages:
 
         def job(at: Ints, table: Ints) -> None:
             exogenous, excluded, x, v, e, u, effects = np.split(self._gathered(stacked, table), ends, axis=2)
-            taken = _lost(effects, np.dstack([exogenous, x, e, exogenous, excluded]))
+            taken = lost(effects, np.dstack([exogenous, x, e, exogenous, excluded]))
             gained, of_z = -taken[:, : r + 1, : r + 1], taken[:, r + 1 :, r + 1 :]
-            first_stage = _lost(np.dstack([exogenous, excluded, effects]), np.dstack([v, u]))
+            first_stage = lost(np.dstack([exogenous, excluded, effects]), np.dstack([v, u]))
             gained[:, self.included :, self.included :] += first_stage
             # A set that holds all of a column's variation takes that column along.
             gone, included_gone = (
@@ -181,8 +181,8 @@ class Stages:
             information = np.eye(r) + gained[:, :r, :r]
             changes.sound[at] = sound = np.linalg.eigvalsh(information)[:, 0] > 1e3 * UNIDENTIFIED
             changes.shift[:, at[sound]] = np.linalg.solve(information[sound], gained[sound, :r, r:])[..., 0].T
-            lost = _lost(np.dstack([exogenous, effects]), x).T, first_stage[:, :-1, :-1].T
-            changes.first_stage_f[at] = self.first_stage_f(*lost, lost_df[at] - gone, gone - included_gone)
+            losses = lost(np.dstack([exogenous, effects]), x).T, first_stage[:, :-1, :-1].T
+            changes.first_stage_f[at] = self.first_stage_f(*losses, lost_df[at] - gone, gone - included_gone)
 
         width = len(stacked) + (self.effects.factors.width if self.effects.rank else 0)
         for_sets(job, sets, width)
@@ -220,10 +220,3 @@ def _most_unexplained(part: Floats, whole: Floats) -> Floats:
     values, vectors = np.linalg.eigh(scale * whole.T * scale.mT)
     root = scale * vectors / np.sqrt(np.where(values > UNIDENTIFIED, values, np.inf))[:, None]
     return np.linalg.eigvalsh(root.mT @ part.T @ root)[:, -1]
-
-
-def _lost(basis: Floats, residuals: Floats) -> Floats:
-    """r'(I - BB')^-1 r for each set, by whichever system is the smaller."""
-    left, by_rows = smaller_system(basis)
-    right = residuals if by_rows else basis.mT @ residuals
-    return right.mT @ np.linalg.solve(left, right) + (0 if by_rows else residuals.mT @ residuals)

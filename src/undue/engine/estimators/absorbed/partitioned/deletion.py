@@ -8,66 +8,69 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from itertools import chain
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 
-from undue.engine.arrays import Floats, Ints
+from undue.engine.arrays import Bools, Floats, Ints
 from undue.engine.deletion.units import LEAST_SHIFT, MOST_ROUNDS, PROBES, TOLERANCE, interpolate
 from undue.engine.estimators.absorbed.partitioned.newton import Passes
 from undue.engine.estimators.absorbed.partitioned.share import Expansion, Share, WholeFit
 from undue.engine.estimators.absorbed.partitioned.sums import Panel
 from undue.engine.estimators.interface import Deletion
 
-Arrays = tuple[Any, ...]
+T = TypeVar("T")
+Shifts = tuple[Ints, Floats]  # some rows' keys, and their whitened shifts
 
 CUBIC_UP_TO = 10  # global parameters; more get a quadratic
 
 
-def _on_shares(passes: Passes, whole: WholeFit, job: Callable[[Share], list[Arrays]]) -> list[Any]:
-    """Each of the job's arrays, from all partitions that have a row in the fit, joined."""
+def _on_shares(passes: Passes, whole: WholeFit, job: Callable[[Share], T]) -> list[T]:
+    """The job's result for each partition that has a row in the fit."""
 
-    def task(panel: Panel) -> list[Arrays]:
+    def task(panel: Panel) -> list[T]:
         share = Share(panel, whole)
-        return job(share) if len(share.solution.eta) else []
+        return [job(share)] if share.positions.size else []
 
-    return [np.concatenate(parts) for parts in zip(*chain.from_iterable(passes(task)), strict=True)]
+    return list(chain.from_iterable(passes(task)))
 
 
-def _solved(share: Share, rows: Ints) -> tuple[Ints, Floats]:
+def _shifts_of(passes: Passes, whole: WholeFit, job: Callable[[Share], Shifts]) -> Shifts:
+    keys, shifts = zip(*_on_shares(passes, whole, job), strict=True)
+    return np.concatenate(keys), np.concatenate(shifts)
+
+
+def _solved(share: Share, chosen: Bools) -> Shifts:
+    rows = np.flatnonzero(chosen)
+    if not rows.size:
+        return rows, np.zeros((0, len(share.deleter.expansion.root)))
     return share.deleter.keys[rows], share.deleter.shifts(rows)[1]
 
 
-def _largest(share: Share, done: Ints, count: int) -> list[Arrays]:
-    """The keys and shifts of the largest deletions that are not done, with any that are unsettled."""
-    rows = np.flatnonzero(~np.isnan(share.step_factor) & ~np.isin(share.deleter.keys, done))
-    return [_top(*_solved(share, rows), count)] if rows.size else []
+def _largest(share: Share, done: Ints, count: int) -> Shifts:
+    """The largest deletions that are not done, with any that are unsettled."""
+    return _top(*_solved(share, ~np.isnan(share.step_factor) & ~np.isin(share.deleter.keys, done)), count)
 
 
-def _top(keys: Ints, shifts: Floats, count: int) -> tuple[Ints, Floats]:
+def _top(keys: Ints, shifts: Floats, count: int) -> Shifts:
     lengths = np.nan_to_num(np.linalg.norm(shifts, axis=1), nan=np.inf)
     order = np.argsort(-lengths)[: count + np.count_nonzero(np.isnan(shifts[:, 0]))]
     return keys[order], shifts[order]
 
 
-def _again(share: Share, keys: Ints) -> list[Arrays]:
-    rows = np.flatnonzero(np.isin(share.deleter.keys, keys))
-    return [_solved(share, rows)] if rows.size else []
+def _again(share: Share, keys: Ints) -> Shifts:
+    return _solved(share, np.isin(share.deleter.keys, keys))
 
 
-def with_deletions(
-    passes: Passes, whole: WholeFit, unit: float, refit: Callable[[int], Deletion]
-) -> WholeFit:
+def with_deletions(passes: Passes, whole: WholeFit, refit: Callable[[int], Deletion]) -> WholeFit:
     """`refit` deletes the row with that key by fitting the others."""
-    (parts,) = _on_shares(passes, whole, lambda share: [(share.deleter.levels.information()[None],)])
-    root = np.linalg.inv(np.linalg.cholesky(parts.sum(axis=0) / unit)).T
+    information = np.sum(_on_shares(passes, whole, lambda share: share.deleter.levels.information()), axis=0)
+    root = np.linalg.inv(np.linalg.cholesky(information)).T
     q, bare = len(root), whole
 
     def total(shifts: Floats) -> Floats:
-        (scores,) = _on_shares(
-            passes, bare, lambda it: [(it.deleter.levels.passes(shifts @ root.T)[0][None],)]
-        )
-        return scores.sum(axis=0) @ root / unit
+        scores = _on_shares(passes, bare, lambda share: share.deleter.levels.passes(shifts @ root.T)[0])
+        return np.sum(scores, axis=0) @ root
 
     at_fit, radius = total(np.zeros((1, q))), max(np.sqrt(q / whole.estimates.n[0]), LEAST_SHIFT)
     polynomial = interpolate(lambda shifts: total(shifts) - at_fit, q, 2 + (q <= CUBIC_UP_TO), radius)
@@ -92,18 +95,15 @@ def with_deletions(
         allowed = TOLERANCE * np.maximum(np.linalg.norm(shifts, axis=1), LEAST_SHIFT)
         return keys[~(np.linalg.norm(now - before, axis=1) < allowed)]
 
-    count = 8 * PROBES
-    while found := _on_shares(
-        passes, current(), partial(_largest, done=np.array([*defects, *refitted]), count=count)
-    ):
-        keys, shifts = _top(found[0], found[1], count)
+    count, enough = 8 * PROBES, False
+    while not enough:
+        largest = partial(_largest, done=np.array([*defects, *refitted]), count=count)
+        keys, shifts = _top(*_shifts_of(passes, current(), largest), count)
         missed = corrected(keys, shifts)
         enough = not np.isin(keys[-PROBES:], missed).any()
         for _ in range(MOST_ROUNDS):
             if missed.size:
-                missed = corrected(*_on_shares(passes, current(), partial(_again, keys=missed)))
+                missed = corrected(*_shifts_of(passes, current(), partial(_again, keys=missed)))
         refitted.update((key, refit(key)) for key in missed.tolist())
-        if enough:
-            break
         count *= 4
     return current()

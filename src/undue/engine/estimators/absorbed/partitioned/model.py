@@ -33,9 +33,8 @@ class Source:
     outline: Rows  # without rows
     factors: Sequence[str]
     width: int  # the small factors' levels
-    counted: Callable[[Any, Share], Any]  # a partition's part in `count`
-    # The rows, and the effects, that a small-sample factor counts.
-    count: Callable[[list[Any]], tuple[int, int]]
+    # For a fit, the rows and the effects that a small-sample factor counts.
+    count: Callable[["OverPartitions"], tuple[int, int]]
     dropped: Sequence[int] = ()  # keys
 
     def passes(self, job: Callable[[Panel], T]) -> list[T]:
@@ -108,8 +107,7 @@ class OverPartitions(Absorbed):
         needed = self.exact and not self.family.linear and self.estimates.dispersion[0] > 0
         if needed and self.whole.expansion is None:
             with np.errstate(all="ignore"):
-                unit = self.whole.reduced.sums.unit(self.family)
-                self.whole = with_deletions(self.source.passes, self.whole, unit, self._without_key)
+                self.whole = with_deletions(self.source.passes, self.whole, self._without_key)
         return self.whole
 
     def _without_key(self, key: int) -> Deletion:
@@ -128,9 +126,10 @@ class OverPartitions(Absorbed):
         return list(self.source.run(task, None))
 
     def small_sample(self, clusters: Sequence[Ints]) -> SmallSample:
-        counted, slopes = self.source.counted, self.root.shape[1]
-        n, effects = self.source.count(self.each_part(lambda share, data, _: counted(data, share)))
-        return SmallSample(np.array([slopes + effects]), by_fewest=True, counted=(None, np.array([n])))
+        n, effects = self.source.count(self)
+        return SmallSample(
+            np.array([self.root.shape[1] + effects]), by_fewest=True, counted=(None, np.array([n]))
+        )
 
     def notes(self, model: int) -> Sequence[str]:
         return ()

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from undue.engine.arrays import Floats, Ints, lazy, spans
 from undue.engine.deletion.units import Polynomial, find_roots
-from undue.engine.estimators.absorbed.deletion import Deleter, Moves, inside, stay_at_bound
+from undue.engine.estimators.absorbed.deletion import Deleter, Moves
 from undue.engine.estimators.absorbed.levels import BLOCK, SetEquations
 from undue.engine.estimators.absorbed.leverage import ALONE, Leverage
 from undue.engine.estimators.absorbed.model import Absorbed
@@ -112,10 +112,17 @@ class _ByExpansion(Deleter):
         super().__init__(share.solution, share.within, share.whole.reduced.sums.unit(share.family))
         self.whole, self.keys = share.whole, share.panel.keys[share.solution.positions]
 
+    @property
+    def expansion(self) -> Expansion:
+        assert self.whole.expansion is not None
+        return self.whole.expansion
+
+    def nuisance_totals(self) -> Floats:
+        return self.whole.reduced.sums.nuisance_score
+
     def shifts(self, rows: Ints) -> tuple[SetEquations, Floats]:
         """Each of these rows' whitened shift; NaN where only a refit will do."""
-        assert self.whole.expansion is not None
-        (root, polynomial, at_fit, defects), solution = self.whole.expansion, self.solution
+        (root, polynomial, at_fit, defects) = self.expansion
         sets = np.full(len(self.keys), -1)
         sets[rows] = np.arange(len(rows))
         equations, defect = SetEquations(self.levels, sets), np.tile(at_fit, (len(rows), 1))
@@ -123,7 +130,7 @@ class _ByExpansion(Deleter):
             defect[at] = defects[int(self.keys[rows[at]])]
 
         def remaining(some: Ints, shift: Floats) -> Floats:
-            removed = equations.removed(some, shift @ root.T) @ root / self.unit
+            removed = equations.removed(some, shift @ root.T) @ root
             return defect[some] + sum(polynomial.terms(shift)) - removed
 
         shift, settled = np.zeros(defect.shape), np.zeros(len(rows), bool)
@@ -131,19 +138,14 @@ class _ByExpansion(Deleter):
             some = np.arange(len(rows))[span]
             shift[span], settled[span] = find_roots(remaining, some, remaining(some, shift[span]))
         settled &= equations.well_posed(len(root))
-        if self.free:
-            settled &= inside(solution.rows.family, self.levels.split(shift @ root.T)[1])
-        elif solution.free:
-            totals = self.whole.reduced.sums.nuisance_score
-            settled &= stay_at_bound(solution.likelihood.nuisance_scores(), sets, totals)
+        settled &= self.keep_to_bounds(sets, self.levels.split(shift @ root.T)[1])
         shift[~settled | np.isin(self.keys[rows], list(self.whole.refitted))] = np.nan
         return equations, shift
 
     def delete(self, sets: Ints, single: bool) -> Moves:
         """Of single rows, numbered in their order."""
-        assert self.whole.expansion is not None
         equations, shift = self.shifts(rows := np.flatnonzero(sets >= 0))
-        theta = np.nan_to_num(shift) @ self.whole.expansion.root.T
+        theta = np.nan_to_num(shift) @ self.expansion.root.T
         along, nuisance = self.levels.split(theta)
         own = equations.own_changes(theta, rows)
         return Moves(-along[:, : len(self.within.z)], nuisance, own, ~np.isnan(shift[:, 0]))
