@@ -2,9 +2,7 @@
 
 import json
 import math
-from collections import deque
 from collections.abc import Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
 from enum import Enum
 from pathlib import Path
 from typing import Any, BinaryIO, TypeAlias
@@ -14,6 +12,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from undue.engine.arrays import spans
+from undue.engine.run.threads import in_threads
 from undue.files.numbers import is_mixed
 from undue.files.writing.proof import PAGES, sealed
 
@@ -56,16 +56,8 @@ def _write_csv(file: BinaryIO, table: pd.DataFrame, header: bool = True) -> None
     if header:
         file.write((",".join(names.to_pylist()) + "\n").encode())
     columns = [_arrow_column(column) for _, column in table.items()]
-    step = CELLS_PER_BLOCK // max(len(columns), 1) + 1
-    workers = pa.cpu_count()
-    pending: deque[Future[pa.Buffer]] = deque()
-    with ThreadPoolExecutor(workers) as pool:
-        for start in range(0, len(table) if columns else 0, step):
-            pending.append(pool.submit(_lines, [column[start : start + step] for column in columns]))
-            if len(pending) > workers:
-                file.write(pending.popleft().result())
-        for block in pending:
-            file.write(block.result())
+    blocks = list(spans(len(table), CELLS_PER_BLOCK // len(columns) + 1)) if columns else []
+    file.writelines(in_threads(lambda rows: _lines([column[rows] for column in columns]), blocks))
 
 
 def _arrow_column(column: pd.Series) -> pa.Array:
