@@ -1,6 +1,7 @@
 """`screen` on awkward panels and bad input."""
 
 import json
+import pickle
 
 import numpy as np
 import pandas as pd
@@ -312,3 +313,18 @@ def test_vietnam_accounts_for_every_row(real_data):
     assert summary["status"]["missing"] == 647
     assert summary["bounds"]["violations"] == 0
     assert summary["folds"] == 10
+
+
+def test_what_is_made_later_does_not_depend_on_later_changes_to_the_input():
+    table = simulate(6, 48, errors=0.05).table.astype({"cases": float})
+    answers = undue.screen(table, **COLUMNS, influence=False).findings()[:2].assign(answer="wrong")
+    expected = undue.screen(table.copy(), **COLUMNS, answers=answers.copy())
+    result = undue.screen(table, **COLUMNS, answers=answers)
+    table.loc[:, ["cases", "rainfall", "population", "lon"]] = 1
+    table.loc[:, "region"] = "elsewhere"
+    answers.loc[:, "answer"] = "correct"
+    for later in (pickle.loads(pickle.dumps(result)), result):
+        for name in ("findings", "totals", "answer_log", "units", "coefficients", "regions"):
+            pd.testing.assert_frame_equal(getattr(later, name)(), getattr(expected, name)())
+    result.summary()["status"].clear()
+    assert result.summary()["status"] == expected.summary()["status"] != {}
