@@ -125,6 +125,12 @@ def test_rank_and_leverage_of_sparse_and_overlapping_factors(seed):
     )
 
 
+def test_leverage_beside_a_second_factor_of_several_hundred_levels():
+    codes = np.random.default_rng(0).integers([[400], [300]], size=(2, 1500))
+    basis = linalg.orth(np.hstack([np.eye(400)[each] for each in codes]))
+    np.testing.assert_allclose(Elimination(Factors(codes)).variances(), np.vecdot(basis, basis), atol=1e-9)
+
+
 def awkward_binary_panel(seed):
     """Small and sparse, so that many rows are fitted all but exactly."""
     rng = np.random.default_rng(seed)
@@ -198,6 +204,17 @@ def test_results_do_not_depend_on_the_unit_of_the_response(family, link, unit):
     assert list(scaled.status) == list(d.status)
     change = {"log": 1, "inverse": 1 / unit, "identity": unit}[link]
     np.testing.assert_allclose(scaled.dfbeta / change, d.dfbeta, atol=1e-6 * np.nanmax(np.abs(d.dfbeta)))
+
+
+def test_a_row_that_outweighs_its_level_is_not_alone_in_it():
+    data = panel(0, "gaussian")
+    data.loc[data.f == data.f[0], "w"] = 1e-12
+    data.loc[0, "w"] = 1.0
+    d = undue.diagnose("y ~ x + z | f", data, weights="w")
+    others = data[1:].query(f"f == {data.f[0]}")
+    slopes = d.coefficients().estimate.to_numpy()
+    miss = data.y[0] - others.y.mean() - (data.loc[0, ["x", "z"]] - others[["x", "z"]].mean()) @ slopes
+    assert d.status[0] == "ok" and d.press_resid[0] == pytest.approx(miss, rel=1e-3)
 
 
 def test_rows_far_out_in_opposite_tails_hold_each_other_and_are_not_separated():

@@ -149,7 +149,9 @@ class Elimination:
 
         # With t the mean of D2 in the row's main level, the rest is (d2 - t)' S^- (d2 - t).
         inverse = dpotri(self._triangle.upper)[0].T
-        inverse += np.tril(inverse, -1).T
+        for span in spans(len(inverse), 256):  # mirror its lower triangle, a strip at a time
+            inverse[span, span] += np.tril(inverse[span, span], -1).T
+            inverse[: span.start, span] = inverse[span, : span.start].T
         inverse[~self._triangle.kept] = 0
         mixed = self._table_times(inverse) * variance
         level_mean = np.bincount(factors.level, times(mixed, self.weights)) / self.totals

@@ -4,12 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from undue.engine.arrays import EPS, Floats, times
+from undue.engine.arrays import EPS, Floats, Ints, times
 from undue.engine.estimators.absorbed.solve import Solution
+from undue.engine.linalg.factors import Elimination
 from undue.engine.linalg.within import Within
 from undue.engine.solve.leverage import FRAGILE
 
 ALONE = 1e-10  # a row whose leverage is this near 1 by the factors alone has an effect to itself
+UNEQUAL = 1e-6  # or, where weights differ by this ratio, may only outweigh the others
 
 
 class Leverage(NamedTuple):
@@ -34,12 +36,19 @@ def pearson_residuals(solution: Solution) -> Floats:
     return pearson if pearson @ pearson > noise else np.zeros(len(pearson))
 
 
+def _alone(within: Within, rows: Ints) -> Ints:
+    """Those of these rows that have an effect to themselves."""
+    weights = 1.0 if within.weights is None else within.weights[rows]
+    rows = rows[within.effect_variances[rows] * weights > 1 - ALONE]
+    if rows.size and within.weights is not None and within.weights.min() < UNEQUAL * within.weights.max():
+        rows = rows[Elimination(within.effects.factors).variances()[rows] > 1 - ALONE]
+    return rows
+
+
 def leverage(solution: Solution, within: Within, pearson: Floats) -> Leverage:
     hat = times(within.variances, within.weights)
     left, total = 1 - hat, pearson @ pearson
-    near = np.flatnonzero(left < FRAGILE)
-    weights = 1.0 if within.weights is None else within.weights[near]
-    left[near[within.effect_variances[near] * weights > 1 - ALONE]] = np.nan
+    left[_alone(within, np.flatnonzero(left < FRAGILE))] = np.nan
     rest = total - pearson * pearson / left
     fragile = np.flatnonzero((left < FRAGILE) | (rest < FRAGILE * total))
     if fragile.size:
