@@ -314,6 +314,90 @@ def test_a_gap_that_grows_stays_answered_only_if_the_unit_closed():
     assert "S2" in units(supplied) and adjusted(supplied, "S2") == 150
 
 
+def _south_silent(until):
+    """No unit of the South reports after May 2023."""
+    table = reports(until)
+    return table[(table["district"] == "North") | (table["month"] <= "2023-05")]
+
+
+def _gaps(s):
+    return s.findings().query("kind == 'missing'")
+
+
+@pytest.mark.parametrize(
+    "kept",
+    [
+        lambda s: s.answer_log(),
+        lambda s: _gaps(s).assign(answer="still checking"),
+        lambda s: _gaps(s).assign(answer="still checking")[["id", "answer"]],
+        lambda s: _gaps(s).assign(answer="correct", id=lambda table: table["id"] + "0"),
+    ],
+)
+def test_a_listed_silence_stays_due_past_six_months(kept):
+    log = kept(screened(table=_south_silent("2023-10"), since="last"))
+    for month, silent in ("2023-11", 6), ("2024-03", 10):
+        s = screened(log, _south_silent(month), since="last")
+        assert _gaps(s)["last"].tolist() == [month] * 12 and "closed?" in _gaps(s)["why"].iloc[0]
+        assert "12 of the 24 reports due" in str(s)
+        filled = s.totals()["completed"].sum() - s.totals()["without_suspect"].sum()
+        assert filled == pytest.approx(12 * silent * 200, rel=0.1)
+        log = s.answer_log()
+
+
+@pytest.mark.parametrize(("month", "corrected"), [("2023-07", None), ("2023-10", 0)])
+def test_the_answer_closed_ends_a_silence_and_the_round_names_the_unit(month, corrected):
+    before = screened(table=_south_silent(month), since="last")
+    log = [
+        before.answer_log(),
+        _gaps(before).query("unit == 'S4'").assign(answer="closed", corrected=corrected),
+    ]
+    for later in month, "2023-12":
+        s = screened(log, _south_silent(later), since="last")
+        assert len(_gaps(s)) == 11 and "S4" not in set(_gaps(s)["unit"])
+        assert "12 of the 23 reports due" in str(s) and "S4 (last report 2023-05)" in " ".join(str(s).split())
+        log = s.answer_log()
+
+
+def test_units_that_lapse_unlisted_are_named_while_that_is_news():
+    s = screened(table=_south_silent("2023-11"), since="last")
+    verdict = " ".join(str(s).split())
+    assert "none was due from South" in verdict and "S1 (last report 2023-05)" in verdict
+    assert {one["unit"] for one in s.summary()["completeness"][0]["no_longer_due"]} == {
+        f"S{number}" for number in range(1, 13)
+    }
+    assert s.completeness().query("region == 'South'")["completeness"].isna().sum() == 6
+    assert "last report" not in str(screened(table=_south_silent("2024-03"), since="last"))
+
+
+@pytest.mark.parametrize("blank_from", ["2024-03", "2023-08"])
+def test_blank_newest_periods_are_yet_to_come(blank_from):
+    table = reports("2024-03", {("N5", "2023-07"): np.nan})
+    cut = table[table["month"] < blank_from]
+    padded = table.assign(cases=cut["cases"])
+    s, plain = screened(table=padded, since="last"), screened(table=cut, since="last")
+    assert _gaps(s)["id"].tolist() == _gaps(plain)["id"].tolist() != []
+    assert s.summary()["completeness"] == plain.summary()["completeness"]
+    pd.testing.assert_frame_equal(s.completeness(), plain.completeness())
+    assert s.adjusted()["adjusted"][padded.index.difference(cut.index)].isna().all()
+    assert any(f"--since {blank_from}" in note for note in s.notes)
+    overdue = screened(table=padded, since=blank_from)
+    assert _gaps(overdue)["last"].tolist() == [blank_from] * 24 and "0 of the 24 reports" in str(overdue)
+
+
+@pytest.mark.parametrize("said", [["correct?", None], ["wrong (?)", 300], ["still checking", 300]])
+def test_a_doubtful_answer_keeps_its_line_and_changes_no_total(said):
+    for answers in answered(N1=said), screened(answered(N1=said)).answer_log():
+        s = screened(answers)
+        assert "N1" in units(s) and repr(said[0]) in s.notes[0] and s.summary()["answers"] == {"open": 1}
+        pd.testing.assert_frame_equal(s.totals(), screened().totals())
+
+
+def test_a_line_that_has_gone_is_not_counted_as_still_being_checked():
+    waiting = answered(N1=["still checking", None], S2=["still checking", None])
+    s = screened(waiting, reports(changes={("S2", "2024-01"): 200}))
+    assert s.summary()["answers"] == {"open": 1, "changed": 1}
+
+
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [

@@ -254,6 +254,55 @@ def test_a_regional_event_and_a_warning_show_wherever_they_bear(visit, tmp_path)
     assert "is the finding's" in page.get_attribute("#series .spot[data-name='2018-06']", "data-tip")
 
 
+def _round_with_gaps(**options):
+    """Simulated, to August 2021: the South stops after February, and F0 misses March to July."""
+    unit, at = np.arange(12).repeat(32), np.tile(np.arange(32), 12)
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(
+        {
+            "unit": [f"F{one}" for one in unit],
+            "month": pd.period_range("2019-01", periods=32, freq="M").astype(str)[at],
+            "minor": rng.poisson(20, len(at)) * np.where((unit == 0) & (at == 24), 50, 1),
+            "major": rng.poisson(400, len(at)),
+            "region": np.array(["North", "Mid", "South"])[unit // 4],
+        }
+    )
+    table = table[(at < 26) | ((unit < 8) & ((unit > 0) | (at == 31)))]
+    return undue.screen(table, "unit", "month", region="region", influence=False, since="last", **options)
+
+
+def labels(page, table, name):
+    return page.locator(f"{table} th[data-column={name}] small").all_text_contents()
+
+
+def test_a_round_labels_its_periods_and_names_a_region_that_has_stopped(visit, tmp_path):
+    page = visit(undue.report(_round_with_gaps(cases="major"), tmp_path / "report.html"))
+    assert all(f"F{one} (last report 2021-02)" in page.inner_text("#finding") for one in range(8, 12))
+    shares = zip(*(column(page, "#region-ranks", name) for name in ("Region", "Completeness")), strict=True)
+    assert dict(shares) == {"North": "100%", "Mid": "100%", "South": "none due"}
+    row = page.locator("#unit-ranks tr:has(a:text-is('F0')) td").all_inner_texts()
+    assert row[2:6] == ["1", "100%", "0", "5"]
+    covered = [labels(page, "#unit-ranks", name) for name in ("findings", "missing", "gaps", "effect")]
+    assert covered == [["up to 2021-08"], ["2021-08"], ["2021"], ["2021"]]
+    page.select_option("#pick-region", "South")
+    assert column(page, "#years", "Completeness") == ["100%", "100%", "100% until 2021-02"]
+
+
+def test_each_indicator_has_its_total_and_the_ranks_name_theirs(visit, tmp_path):
+    s = _round_with_gaps(cases=["minor", "major"])
+    page = visit(undue.report(s, tmp_path / "report.html"))
+    totals = s.totals().query("year == 2021").set_index(["indicator", "region"])
+    stated = re.findall(r"The total of (\w+) for 2021 is ([\d,]+)", page.inner_text("#finding"))
+    assert stated == [(name, f"{totals['reported'][name].sum():,}") for name in ("major", "minor")]
+    for name in "major", "minor":
+        effects = (100 * totals.completed / totals.reported - 100)[name][
+            column(page, "#region-ranks", "Region")
+        ]
+        assert labels(page, "#region-ranks", "effect")[1:] == (["major"] if name == "major" else [])
+        assert numbers(page, "#region-ranks", "Effect on total") == pytest.approx(list(effects), abs=0.051)
+        page.select_option("#pick-indicator", "minor")
+
+
 def test_back_and_forward_return_to_the_same_view(visit, round_page):
     page = visit(round_page)
 

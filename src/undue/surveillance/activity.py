@@ -3,19 +3,35 @@
 import numpy as np
 
 from undue.files.periods import Calendar
-from undue.surveillance.panel import Bools, Floats
+from undue.surveillance.panel import Bools, Floats, Ints
 
 SILENT_YEARS = 0.5  # a unit that is silent for this long, through to the end of the data, has closed
 UNLIKELY = 1e-3  # a run of zeros that has a smaller chance is taken as an opening or a closing
 SIZE = 10  # of the negative binomial that gives that chance: counts vary by about a third, beyond Poisson
 
 
-def active_periods(reported: Bools, calendar: Calendar) -> Bools:
-    """(U, T). A unit is active from its first report on, but not in a final silence of six months or more."""
-    opened = np.logical_or.accumulate(reported, axis=1)
-    silent = ~np.logical_or.accumulate(reported[:, ::-1], axis=1)[:, ::-1]
-    closed = silent.sum(axis=1, keepdims=True) >= SILENT_YEARS * calendar.per_year
-    return opened & ~(silent & closed)
+def silent_from(reported: Bools) -> Ints:
+    """(U,). The period after each unit's last report; T for a unit that has none."""
+    return reported.shape[1] - reported[:, ::-1].argmax(axis=1)
+
+
+def active_periods(
+    reported: Bools,
+    calendar: Calendar,
+    stop: int | None = None,
+    queried: Bools | np.bool_ = np.False_,
+    closed: Bools | np.bool_ = np.False_,
+) -> Bools:
+    """(U, T). A unit is active from its first report on, but not in a final silence of six months or more.
+
+    The periods from `stop` on are yet to come. A unit whose silence has been `queried` stays active however
+    long that lasts, and one that is known to have `closed` does not, however short.
+    """
+    stop = reported.shape[1] if stop is None else stop
+    silence = silent_from(reported)
+    lapsed = stop - silence >= SILENT_YEARS * calendar.per_year
+    end = np.where(closed | (lapsed & ~queried), silence, stop)
+    return np.logical_or.accumulate(reported, axis=1) & (np.arange(reported.shape[1]) < end[:, None])
 
 
 def blanks_that_are_zeros(cases: Floats, calendar: Calendar, covered: Bools) -> Bools:
@@ -24,7 +40,7 @@ def blanks_that_are_zeros(cases: Floats, calendar: Calendar, covered: Bools) -> 
     `covered` (T,) marks the periods that lie within some file of the reports.
     """
     reported = ~np.isnan(cases)
-    active = active_periods(reported, calendar)
+    active = active_periods(reported, calendar, len(covered) - int(covered[::-1].argmax()))
     before = ~np.logical_or.accumulate(reported, axis=1)
     known = active & covered
     # A negative binomial count is 0 with chance (1 + mean / size) ^ -size.

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from undue.errors import InputError, UnsupportedError, unknown
 from undue.surveillance.keys import report_keys
-from undue.surveillance.panel import Panel, with_added_rows
+from undue.surveillance.panel import Bools, Panel, with_added_rows
 from undue.surveillance.quality.completeness import completeness_table
 from undue.surveillance.quality.round import Round
 from undue.surveillance.quality.suspicion import Suspicion
@@ -39,6 +39,11 @@ class ScreenedIndicator:
     @property
     def name(self) -> str:
         return self.panel.indicator
+
+    @property
+    def active(self) -> Bools:
+        """Where a report is due."""
+        return self.round.active[self.name]
 
     @property
     def changes(self) -> pd.DataFrame:
@@ -67,7 +72,7 @@ class ScreenedIndicator:
 
     @cached_property
     def completeness(self) -> pd.DataFrame:
-        return completeness_table(self.panel)
+        return completeness_table(self.panel, self.active, self.round.stop)
 
     @cached_property
     def totals(self) -> pd.DataFrame:

@@ -5,11 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from undue.surveillance.activity import silent_from
 from undue.surveillance.indicator import ScreenedIndicator
+from undue.surveillance.quality.completeness import region_names
 from undue.surveillance.quality.findings import Findings
-from undue.surveillance.quality.since import old_shifts
+from undue.surveillance.quality.since import news_of_stopping, old_shifts
 from undue.surveillance.stages.summaries import share
 
 COUNTS = ["active", "reported", "missing", "new", "closed"]
@@ -45,4 +48,18 @@ def completeness_overview(part: ScreenedIndicator, periods: range) -> dict[str, 
         "completeness": float(share(overall["reported"], overall["active"])),
         "lowest_region": shares.idxmin() if len(shares) > 1 else None,
         "lowest_completeness": shares.min() if len(shares) > 1 else None,
+        "nothing_due": by_region.index[by_region["active"] == 0].tolist(),
+        "no_longer_due": _no_longer_due(part, periods),
     }
+
+
+def _no_longer_due(part: ScreenedIndicator, periods: range) -> list[dict[str, Any]]:
+    """The units that stopped in these periods or shortly before and count as closed, the latest first."""
+    panel = part.panel
+    silence, regions = silent_from(panel.reported), region_names(panel)
+    recent = silence > periods.start - news_of_stopping(panel.calendar)
+    stopped = np.flatnonzero(recent & (silence < part.round.stop) & ~part.active[:, part.round.stop - 1])
+    return [
+        {"unit": panel.units[at], "region": regions[at], "last_report": panel.calendar.names[silence[at] - 1]}
+        for at in stopped[np.argsort(-silence[stopped], kind="stable")]
+    ]

@@ -16,7 +16,7 @@ from undue.surveillance.indicator import ScreenedIndicator
 from undue.surveillance.quality.review import suspicion_columns
 from undue.surveillance.quality.round import Round
 from undue.surveillance.quality.rules import read_rules, rule_texts
-from undue.surveillance.quality.since import chosen_periods
+from undue.surveillance.quality.since import chosen_periods, notes_on_the_end
 from undue.surveillance.quality.suspicion import FALSE_ALARM_RATE
 from undue.surveillance.screening import Screening
 from undue.surveillance.season import Season, find_season, parse_season
@@ -114,8 +114,9 @@ def screen(
         blank=blank,
         **reading,
     )
-    chosen_periods(panels, since)  # refuses a bad period before the long work
-    checks = Round(panels, read_rules(settings.rule, panels), false_alarms, answered, notes)
+    stop = chosen_periods(panels, since).stop
+    notes += notes_on_the_end(panels[0].calendar, stop)
+    checks = Round(panels, stop, read_rules(settings.rule, panels), false_alarms, answered, notes)
     with (
         cluster(scheduler, workers),
         progress(f"Screening {counted(len(panels[0].units), 'unit')}", 100 * len(panels)) as advance,

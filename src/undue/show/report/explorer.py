@@ -17,10 +17,10 @@ from numpy.typing import NDArray
 
 from undue.engine.arrays import Floats, Ints
 from undue.show.report.packing import pack
-from undue.surveillance.activity import active_periods
 from undue.surveillance.indicator import ScreenedIndicator
 from undue.surveillance.quality.incidents.cells import KINDS
 from undue.surveillance.quality.review import rounded
+from undue.surveillance.quality.since import news_of_stopping
 from undue.surveillance.quality.totals import FILLED, with_changes, years_of
 from undue.surveillance.screening import Screening
 from undue.surveillance.stages.summaries import no_region
@@ -91,6 +91,7 @@ class Explorer:
             "years": self.years.tolist(),
             "wholeYears": [own["year"][own["periods"] >= calendar.per_year].tolist() for own in trends],
             "chosen": [chosen.start, chosen.stop],
+            "newsOfStopping": news_of_stopping(calendar),
             "indicators": _texts(s.short_names.values()),
             "kinds": KINDS,
             "falseAlarms": s.incidents.false_alarms,
@@ -98,8 +99,7 @@ class Explorer:
 
     def _series_facts(self, part: ScreenedIndicator) -> dict[str, NDArray[Any]]:
         """Each unit's run of periods in which a report is due, and its adjusted totals by year."""
-        panel, changes = part.panel, part.changes
-        active = active_periods(panel.reported, panel.calendar)
+        panel, changes, active = part.panel, part.changes, part.active
         starts = np.unique(self.years, return_index=True)[1]
 
         def by_year(grid: Floats) -> Floats:

@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from undue.display import Block, Table
-from undue.errors import counted
+from undue.errors import counted, listing
 from undue.surveillance.quality.memory import APPLIED, CHANGED, CONFLICT, OPEN
 from undue.surveillance.screening import Screening
 from undue.terminal import number
@@ -45,12 +45,19 @@ def context(s: Screening, summary: dict[str, Any]) -> Iterator[str]:
     trend = s.trend()
     for facts in summary["completeness"]:
         name = facts["indicator"]
-        subject = f" of {s.short_names[name]!r}" if len(s.parts) > 1 else ""
+        subject = f" for {s.short_names[name]!r}" if len(s.parts) > 1 else ""
         yield f"Completeness{subject}: {_completeness(facts)}{_trend(trend[trend['indicator'] == name])}"
+        if stopped := facts["no_longer_due"]:
+            names = listing((f"{one['unit']} (last report {one['last_report']})" for one in stopped), SHOWN)
+            yield (
+                f"No longer counted as due{subject}, after six months of silence "
+                f"or the answer 'closed': {names}"
+                + (f" ({len(stopped):,} in all, which the summary lists)." if len(stopped) > SHOWN else ".")
+            )
     if answers := summary["answers"]:
         said = [f"{answers[status]:,} {words}" for status, words in ANSWER_WORDS.items() if status in answers]
         if others := sum(count for status, count in answers.items() if status not in ANSWER_WORDS):
-            said.append(f"{others:,} replaced or about no report here")
+            said.append(f"{others:,} replaced or about no finding here")
         yield f"Answers: {', '.join(said)}. An answered line stays off the list until it changes or grows."
 
 
@@ -103,6 +110,8 @@ def _completeness(facts: dict[str, Any]) -> str:
     words = f"{facts['reported']:,} of the {due} due ({_share(facts['completeness'])})"
     if facts["lowest_region"] is not None and facts["missing"]:
         words += f", lowest in {facts['lowest_region']} ({_share(facts['lowest_completeness'])})"
+    if facts["nothing_due"]:
+        words += f", but none was due from {listing(facts['nothing_due'])}, where every unit has stopped"
     turnover = [
         f"{counted(facts[name], 'unit')} {verb}"
         for name, verb in (("new", "began to report"), ("closed", "stopped"))

@@ -13,8 +13,9 @@ import pandas as pd
 
 from undue.files.answers import NOT_GIVEN
 from undue.files.names import fold, keyword
-from undue.surveillance.panel import Floats, Ints, Panel
-from undue.surveillance.quality.findings import Findings
+from undue.surveillance.activity import silent_from
+from undue.surveillance.panel import Bools, Floats, Ints, Panel
+from undue.surveillance.quality.findings import Findings, ids_of_lines
 
 CHOICES = ("correct", "outbreak", "stock-out", "closed", "wrong", "still checking")  # the drop-down
 RIGHT, CLOSED, WRONG, PENDING, OTHER = "right", "closed", "wrong", "pending", "other"
@@ -24,7 +25,8 @@ _SPELLINGS = {
     WRONG: "wrong error incorrect mistake typo corrected dataentryerror",
     PENDING: "stillchecking checking pending open unknown dontknow notsure na",
 }
-MEANINGS = {word: meaning for meaning, words in _SPELLINGS.items() for word in words.split()} | {"": PENDING}
+MEANINGS = {word: meaning for meaning, words in _SPELLINGS.items() for word in words.split()}
+QUESTION_MARKS = frozenset("?\N{INVERTED QUESTION MARK}\N{FULLWIDTH QUESTION MARK}\N{ARABIC QUESTION MARK}")
 PASSING = ("outbreak", "realoutbreak", "stockout")
 # A sum does not show whether these kinds' reports are as they were, so an answer needs its line.
 ONLY_WITH_A_LINE = ("region", "swapped")
@@ -46,9 +48,19 @@ class Cells:
 
 
 def meaning_of(answer: str, corrected: float) -> str:
-    """A corrected value without a known word says that the report was wrong."""
-    meaning = MEANINGS.get(keyword(answer), OTHER)
-    return WRONG if meaning in (PENDING, OTHER) and not np.isnan(corrected) else meaning
+    """A question is no answer yet. A corrected value without a known word says that the report was wrong."""
+    if is_question(answer):
+        return PENDING
+    word = keyword(answer)
+    if word in MEANINGS:
+        return MEANINGS[word]
+    if not np.isnan(corrected):
+        return WRONG
+    return OTHER if word else PENDING
+
+
+def is_question(answer: str) -> bool:
+    return not QUESTION_MARKS.isdisjoint(answer)
 
 
 def is_passing(answer: str) -> bool:
@@ -81,14 +93,9 @@ class Locator:
 
         The id comes first, since a spreadsheet may have turned a period into a date or a name into a number.
         """
-        panel, table = self.panels[0], self.findings.table
+        table = self.findings.table
         line = _positions(table["id"], lines["id"])
-        unit = _positions(panel.units, lines["unit"])
-        if panel.unit_ids is not None:
-            by_id = _positions(panel.unit_ids, lines["unit_id"])
-            unit = np.where(by_id >= 0, by_id, unit)
-        indicator = _positions([one.indicator for one in self.panels], lines["indicator"])
-        start, end = (_positions(panel.calendar.labels, lines[name]) for name in ("first", "last"))
+        indicator, unit, start, end = _named_places(lines, self.panels)
         listed = line >= 0
         indicator[listed] = self._own_indicator[line[listed]]
         unit[listed] = self._cells["unit"][self._first_cell[line[listed]]]
@@ -101,6 +108,10 @@ class Locator:
         indicator, unit, period = (self._cells[name][rows] for name in ("indicator", "unit", "period"))
         for at in dict.fromkeys([int(self._own_indicator[line]), *indicator.tolist()]):
             yield Cells(at, unit[indicator == at], period[indicator == at])
+
+    def in_a_line(self, cells: Cells) -> bool:
+        """Whether any of these cells is part of some finding."""
+        return bool(self._covered[cells.indicator, cells.unit, cells.period].any())
 
     def expected(self, cells: Cells, line: int) -> Floats:
         """As the line has them, if there is one: it looks past its own step, which the forecast follows."""
@@ -142,12 +153,45 @@ class Locator:
         return {name: self.findings.cells[name].to_numpy() for name in ("indicator", "unit", "period")}
 
     @cached_property
+    def _covered(self) -> Bools:
+        covered = np.zeros((len(self.panels), *self.panels[0].shape), bool)
+        covered[self._cells["indicator"], self._cells["unit"], self._cells["period"]] = True
+        return covered
+
+    @cached_property
     def _first_cell(self) -> Ints:
         return np.searchsorted(self.findings.cells["finding"], np.arange(len(self.findings.table) + 1))
 
     @cached_property
     def _own_indicator(self) -> Ints:
         return pd.Index([one.indicator for one in self.panels]).get_indexer(self.findings.table["indicator"])
+
+
+def queried_silences(lines: pd.DataFrame, panels: Sequence[Panel]) -> Bools:
+    """(indicators, U): the units whose final silence is in any of these lines, answered or not."""
+    queried = np.zeros((len(panels), len(panels[0].units)), bool)
+    if lines.empty:
+        return queried
+    silence = np.array([silent_from(panel.reported) for panel in panels])
+    indicator, unit, _, end = _named_places(lines, panels)
+    reaches = (indicator >= 0) & (unit >= 0) & (end >= silence[indicator, unit])
+    queried[indicator[reaches], unit[reaches]] = True
+    for at, panel in enumerate(panels):
+        silent = np.flatnonzero(silence[at] < panel.shape[1])
+        queried[at, silent] |= pd.Index(ids_of_lines(panel, silent, silence[at, silent])).isin(lines["id"])
+    return queried
+
+
+def _named_places(lines: pd.DataFrame, panels: Sequence[Panel]) -> tuple[Ints, Ints, Ints, Ints]:
+    """The positions of the indicator, the unit and the first and last period that each line names, or -1."""
+    panel = panels[0]
+    unit = _positions(panel.units, lines["unit"])
+    if panel.unit_ids is not None:
+        by_id = _positions(panel.unit_ids, lines["unit_id"])
+        unit = np.where(by_id >= 0, by_id, unit)
+    indicator = _positions([one.indicator for one in panels], lines["indicator"])
+    start, end = (_positions(panel.calendar.labels, lines[name]) for name in ("first", "last"))
+    return indicator, unit, start, end
 
 
 def _positions(names: Any, wanted: pd.Series) -> Ints:

@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from undue.surveillance.activity import active_periods
-from undue.surveillance.panel import Labels, Panel
+from undue.surveillance.panel import Bools, Labels, Panel
 from undue.surveillance.stages.summaries import ALL_REGIONS, no_region, share
 
 
@@ -27,10 +26,12 @@ def total_by_region(panel: Panel, grid: NDArray[Any]) -> pd.DataFrame:
     return totals.sort_index(key=lambda names: names.astype(str))
 
 
-def completeness_table(panel: Panel) -> pd.DataFrame:
-    """A unit is `new` in the period of its first report, and `closed` in the first of its final silence."""
-    calendar = panel.calendar
-    active = active_periods(panel.reported, calendar)
+def completeness_table(panel: Panel, active: Bools, stop: int) -> pd.DataFrame:
+    """A unit is `new` in the period of its first report, and `closed` in the first of its final silence.
+
+    The periods from `stop` on are yet to come, and have no rows.
+    """
+    labels, names = panel.calendar.labels[:stop], panel.calendar.names[:stop]
     before = np.column_stack([active[:, 0], active[:, :-1]])  # nothing is known to open in the first period
     grids = {
         "active": active,
@@ -39,14 +40,14 @@ def completeness_table(panel: Panel) -> pd.DataFrame:
         "new": active & ~before,
         "closed": before & ~active,
     }
-    totals = {name: total_by_region(panel, grid) for name, grid in grids.items()}
+    totals = {name: total_by_region(panel, grid[:, :stop]) for name, grid in grids.items()}
     regions = totals["active"].index.to_numpy(object)
     counts = {name: table.to_numpy().ravel() for name, table in totals.items()}
     return pd.DataFrame(
         {
-            "region": np.repeat(regions, len(calendar.labels)),
-            "period": np.tile(calendar.labels, len(regions)),
-            "period_name": np.tile(calendar.names, len(regions)),
+            "region": np.repeat(regions, len(labels)),
+            "period": np.tile(labels, len(regions)),
+            "period_name": np.tile(names, len(regions)),
             **counts,
             "completeness": share(counts["reported"], counts["active"]),
         }

@@ -8,12 +8,13 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from undue.surveillance.panel import Floats, Panel
+from undue.surveillance.panel import Bools, Floats, Panel
 from undue.surveillance.quality.answers import CLOSED, OTHER, WRONG, Cells
 
 # A line about a region or a step may hold narrower lines, and their answers come first.
 BREADTH = {"shift": 1, "region": 2}
 COLUMNS = ["indicator", "cell", "value", "reason", "id"]
+ANSWERED_CLOSED = "answered closed"
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +65,12 @@ def corrections(decisions: Sequence[Decision], panels: Sequence[Panel]) -> tuple
     return pd.DataFrame([(*key, *row) for key, row in given.items()], columns=COLUMNS), impossible
 
 
+def closed_units(given: pd.DataFrame, at: int, panel: Panel, newest: int) -> Bools:
+    """(U,). By the `given` corrections, indicator `at`'s units that are closed in the period `newest`."""
+    cells = given["cell"][(given["indicator"] == at) & (given["reason"] == ANSWERED_CLOSED)]
+    return np.isin(np.arange(newest, panel.cases.size, panel.shape[1]), cells.to_numpy(np.intp))
+
+
 def _values(decision: Decision, reported: Floats, expected: Floats, total: float) -> tuple[Floats, str]:
     """A corrected `total` is shared among the cells as their expected counts are."""
     if not np.isnan(total):
@@ -71,4 +78,4 @@ def _values(decision: Decision, reported: Floats, expected: Floats, total: float
         return max(total, 0) * (weights / weights.sum()), "corrected"
     if decision.meaning == WRONG:
         return np.where(np.isnan(expected), reported, expected), "answered wrong"
-    return reported, "answered closed" if decision.meaning == CLOSED else "answered correct"
+    return reported, ANSWERED_CLOSED if decision.meaning == CLOSED else "answered correct"

@@ -10,8 +10,9 @@ from hashlib import blake2b
 import numpy as np
 import pandas as pd
 
+from undue.surveillance.activity import active_periods
 from undue.surveillance.keys import report_keys
-from undue.surveillance.panel import Floats, Panel
+from undue.surveillance.panel import Bools, Floats, Ints, Labels, Panel
 from undue.surveillance.quality.incidents.cells import KIND, KINDS
 from undue.surveillance.quality.incidents.search import INCIDENT, search
 from undue.surveillance.quality.review import rounded
@@ -28,6 +29,7 @@ ENOUGH_EVIDENCE = 8.0  # beyond it an incident is as good as certain, and the ca
 FULL_FACTOR = 3.0  # a count nearer than this to the expected one has only part of its difference weighed
 MOVED_FACTOR = 1.25  # a unit this far from expected is counted as part of its region's event
 STAKE_WEIGHT = 0.7
+ID_KEY = "{}\n{}\n{}"  # the indicator, the owner and the first period
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,8 +57,11 @@ def find_incidents(
     suspicions: Sequence[Suspicion],
     rules: Sequence[Rule] = (),
     false_alarms: float = FALSE_ALARM_RATE,
+    active: Sequence[Bools] | None = None,
 ) -> Findings:
-    cells, expected = search(panels, suspicions, rules, false_alarms)
+    """`active` says for each indicator where a blank is a missing report."""
+    active = active or [active_periods(panel.reported, panel.calendar) for panel in panels]
+    cells, expected = search(panels, suspicions, rules, false_alarms, active)
     cells["finding"] = cells.groupby(["listed_under", *INCIDENT]).ngroup()
     lines = _lines(cells[cells["indicator"] == cells["listed_under"]])
     lines = lines.iloc[np.argsort(-_priority(lines, panels), kind="stable")]
@@ -139,18 +144,32 @@ def _ids(table: pd.DataFrame, lines: pd.DataFrame, panel: Panel) -> list[str]:
     Users' answers hold these, so the recipe must not change. The kind is left out, since a low report can
     become a run of zeros and then a shift. The letter stops a spreadsheet from reading an id as a number.
     """
-    codes = [None] * len(panel.units) if panel.unit_ids is None else panel.unit_ids.tolist()
-    uses = Counter(codes)
-    units = [
-        f"unit {name if code is None or uses[code] > 1 else code}"
-        for name, code in zip(panel.units, codes, strict=True)
-    ]
     regions = "region " + report_keys(panel)["region"][lines["unit"], 0].astype(str).astype(object)
-    owners = np.where(lines["kind"] == KIND["region"], regions, np.array(units, object)[lines["unit"]])
-    keys = pd.Series(map("{}\n{}\n{}".format, table["indicator"].tolist(), owners, table["first"].tolist()))
+    owners = np.where(lines["kind"] == KIND["region"], regions, _unit_owners(panel)[lines["unit"]])
+    keys = pd.Series(map(ID_KEY.format, table["indicator"].tolist(), owners, table["first"].tolist()))
     # A step can start with another incident, which then keeps the plain key.
     clashes = keys.duplicated(keep=False) & lines["lasting"]
     return [
-        "F" + blake2b(f"{key}\nstep".encode() if clash else key.encode(), digest_size=6).hexdigest()
+        _hashed(f"{key}\nstep" if clash else key)
         for key, clash in zip(keys.tolist(), clashes.tolist(), strict=True)
     ]
+
+
+def ids_of_lines(panel: Panel, units: Ints, starts: Ints) -> list[str]:
+    """The ids that these units' lines would have, if they began in these periods."""
+    places = zip(_unit_owners(panel)[units], panel.calendar.labels[starts], strict=True)
+    return [_hashed(ID_KEY.format(panel.indicator, owner, first)) for owner, first in places]
+
+
+def _unit_owners(panel: Panel) -> Labels:
+    codes = [None] * len(panel.units) if panel.unit_ids is None else panel.unit_ids.tolist()
+    uses = Counter(codes)
+    owners = [
+        f"unit {name if code is None or uses[code] > 1 else code}"
+        for name, code in zip(panel.units, codes, strict=True)
+    ]
+    return np.array(owners, object)
+
+
+def _hashed(key: str) -> str:
+    return "F" + blake2b(key.encode(), digest_size=6).hexdigest()

@@ -23,6 +23,7 @@ from undue.surveillance.quality.answers import (
     Cells,
     Locator,
     is_passing,
+    is_question,
     meaning_of,
     same_count,
     total,
@@ -150,10 +151,11 @@ def _status_alone(answer: Any, cells: Cells | None, locator: Locator) -> str:
     """The status of an answer before it is compared with others to the same line."""
     if answer.status == REPLACED:
         return REPLACED
-    if meaning_of(answer.answer, answer.corrected) == PENDING:
+    pending = meaning_of(answer.answer, answer.corrected) == PENDING
+    if pending and (answer.line >= 0 or (cells is not None and locator.in_a_line(cells))):
         return OPEN
     if cells is not None:
-        return APPLIED
+        return UNMATCHED if pending else APPLIED
     return CHANGED if answer.line >= 0 or next(locator.candidates(answer), None) else UNMATCHED
 
 
@@ -164,6 +166,8 @@ def _agreed(answers: Sequence[Any], reported: float) -> tuple[str, float] | None
     corrected = next(iter(values), np.nan)
     if len(values) > 1 or (WRONG in meanings and len(meanings) > 1):
         return None
+    if meanings == {CLOSED} and corrected == 0 and np.isnan(reported):
+        return CLOSED, np.nan
     if values and same_count(corrected, reported):
         return RIGHT, np.nan
     if values and WRONG not in meanings and not np.isnan(reported):
@@ -244,6 +248,13 @@ def _notes(answers: pd.DataFrame, impossible: set[str]) -> Iterator[str]:
             f"{counted(clashing['id'].nunique(), 'line')}: {some(clashing)}. "
             "None of these is used, and the lines stay on the list until the answers agree."
         )
+    waiting = answers[answers["status"] == OPEN]
+    asks = np.array([is_question(answer) for answer in waiting["answer"]], bool)
+    if len(unsure := waiting[asks | waiting["corrected"].notna()]):
+        yield warning(
+            f"Doubt in {counted(len(unsure), 'answer')}: {some(unsure)}. Those lines stay on the list, and "
+            "no corrected value of theirs is used, until the answer is definite, such as 'wrong'."
+        )
     applied = answers[answers["status"] == APPLIED]
     meanings = map(meaning_of, applied["answer"], applied["corrected"])
     if len(free := applied[np.array([meaning == OTHER for meaning in meanings], bool)]):
@@ -253,6 +264,5 @@ def _notes(answers: pd.DataFrame, impossible: set[str]) -> Iterator[str]:
         )
     if len(adrift := answers[answers["status"] == UNMATCHED]):
         yield detail(
-            f"No finding or report here matches {counted(len(adrift), 'answer')}, which the log keeps: "
-            f"{some(adrift)}."
+            f"No finding here matches {counted(len(adrift), 'answer')}, which the log keeps: {some(adrift)}."
         )

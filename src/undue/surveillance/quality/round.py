@@ -9,7 +9,10 @@ from functools import cached_property
 import pandas as pd
 
 from undue.engine.run.threads import in_threads
-from undue.surveillance.panel import Panel
+from undue.surveillance.activity import active_periods
+from undue.surveillance.panel import Bools, Panel
+from undue.surveillance.quality.answers import queried_silences
+from undue.surveillance.quality.corrections import closed_units
 from undue.surveillance.quality.findings import Findings, find_incidents
 from undue.surveillance.quality.memory import Memory, recall
 from undue.surveillance.quality.rules import Rule
@@ -22,27 +25,50 @@ class Round:
     """Each step is taken when it is first needed. All that it reads has been checked and copied by then."""
 
     panels: Sequence[Panel]
+    stop: int  # the periods from this one on are yet to come
     rules: Sequence[Rule]
     false_alarms: float
     answers: pd.DataFrame  # the lines of `read_answers`
-    notes: Sequence[str]  # on reading those
+    notes: Sequence[str]  # on reading those, and on the periods
 
     @cached_property
     def suspicions(self) -> list[Suspicion]:
         return list(in_threads(lambda panel: score_reports(panel, self.false_alarms), self.panels))
 
     @cached_property
+    def queried(self) -> Bools:
+        return queried_silences(self.answers, self.panels)
+
+    @cached_property
     def incidents(self) -> Findings:
-        return find_incidents(self.panels, self.suspicions, self.rules, self.false_alarms)
+        """A silence that has been queried keeps its line, to which any answer then applies."""
+        active = [
+            active_periods(panel.reported, panel.calendar, self.stop, queried)
+            for panel, queried in zip(self.panels, self.queried, strict=True)
+        ]
+        return find_incidents(self.panels, self.suspicions, self.rules, self.false_alarms, active)
 
     @cached_property
     def memory(self) -> Memory:
         return recall(self.answers, self.panels, self.incidents, self.notes)
 
     @cached_property
+    def active(self) -> dict[str, Bools]:
+        """By indicator: where a report is due, given the answers."""
+        active = {}
+        for at, panel in enumerate(self.panels):
+            closed = closed_units(self.memory.corrections, at, panel, self.stop - 1)
+            active[panel.indicator] = active_periods(
+                panel.reported, panel.calendar, self.stop, self.queried[at], closed
+            )
+        return active
+
+    @cached_property
     def changes(self) -> dict[str, pd.DataFrame]:
         """By indicator: see `changes_to`."""
         return {
-            panel.indicator: changes_to(at, panel, self.incidents, self.memory.corrections)
+            panel.indicator: changes_to(
+                at, panel, self.active[panel.indicator], self.incidents, self.memory.corrections
+            )
             for at, panel in enumerate(self.panels)
         }

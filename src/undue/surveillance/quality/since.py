@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
 
+from undue.errors import counted
 from undue.files.names import fold
-from undue.files.periods import first_period
+from undue.files.periods import Calendar, first_period
+from undue.surveillance.activity import SILENT_YEARS
 from undue.surveillance.panel import Bools, Panel
 from undue.surveillance.quality.findings import Findings
 from undue.surveillance.quality.memory import Memory
@@ -24,6 +27,21 @@ def chosen_periods(panels: Sequence[Panel], since: object) -> range:
         return range(newest + 1)
     first = newest if fold(since) == LAST else first_period(panels[0].calendar, since)
     return range(first, max(first, newest) + 1)
+
+
+def notes_on_the_end(calendar: Calendar, stop: int) -> Iterator[str]:
+    if len(later := calendar.names[stop:]):
+        span = later[0] if len(later) == 1 else f"{later[0]} to {later[-1]}"
+        yield (
+            f"Nothing is counted as missing in the last {counted(len(later), 'period')} ({span}), for which "
+            f"no unit has reported yet. The findings and completeness end with {calendar.names[stop - 1]}. "
+            f"If those reports are overdue, give --since {calendar.labels[stop]}."
+        )
+
+
+def news_of_stopping(calendar: Calendar) -> int:
+    """For how many periods a unit's stopping is news: until it counts as closed, and a while after."""
+    return math.ceil((SILENT_YEARS + SETTLING_YEARS) * calendar.per_year)
 
 
 def old_shifts(lines: pd.DataFrame, first: int) -> pd.Series:

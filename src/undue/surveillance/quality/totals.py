@@ -5,8 +5,7 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from undue.surveillance.activity import active_periods
-from undue.surveillance.panel import Floats, Ints, Panel
+from undue.surveillance.panel import Bools, Floats, Ints, Panel
 from undue.surveillance.quality.completeness import total_by_region
 from undue.surveillance.quality.findings import Findings
 from undue.surveillance.stages.summaries import share
@@ -15,7 +14,9 @@ FILLED = "missing"
 TOTALS = ("reported", "without_suspect", "completed")
 
 
-def changes_to(at: int, panel: Panel, findings: Findings, corrections: pd.DataFrame) -> pd.DataFrame:
+def changes_to(
+    at: int, panel: Panel, active: Bools, findings: Findings, corrections: pd.DataFrame
+) -> pd.DataFrame:
     """The `value`, `reason` and `id` of indicator `at`'s adjusted and confirmed cells, by flat position."""
     width, expected = panel.shape[1], findings.expected[at].round(1)
     cells = findings.cells[findings.cells["indicator"] == at]
@@ -28,7 +29,7 @@ def changes_to(at: int, panel: Panel, findings: Findings, corrections: pd.DataFr
         },
         (cells["unit"] * width + cells["period"]).to_numpy(),
     )
-    gaps = np.flatnonzero(active_periods(panel.reported, panel.calendar) & ~panel.reported)
+    gaps = np.flatnonzero(active & ~panel.reported)
     filled = pd.DataFrame({"value": expected.ravel()[gaps], "reason": FILLED}, gaps)
     replaced = cells["suspect"].to_numpy() | (found["reason"] == FILLED)
     changes = pd.concat([filled, found[replaced]]).dropna(subset="value")

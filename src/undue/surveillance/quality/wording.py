@@ -7,8 +7,10 @@ from dataclasses import dataclass
 from math import isnan
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from undue.surveillance.activity import SILENT_YEARS
 from undue.surveillance.panel import Panel
 from undue.surveillance.quality.incidents.cells import KINDS
 from undue.surveillance.quality.review import DIGIT_SLACK, size_in_words
@@ -119,7 +121,11 @@ class _Writer:
 
     def missing(self, line: Any) -> list[str]:
         gap = "no report" if line.reports == 1 else f"no report for {self._periods(line.reports)}"
-        return [gap if isnan(line.expected) else f"{gap}, {_where(line.expected)}", self._under(line)]
+        panel = self.panels[line.indicator]
+        long = line.reports >= SILENT_YEARS * panel.calendar.per_year
+        stopped = long and np.isnan(panel.cases[line.unit, line.end :]).all()
+        cause = self._under(line) or ("has the unit closed?" if stopped else "")
+        return [gap if isnan(line.expected) else f"{gap}, {_where(line.expected)}", cause]
 
     def region(self, line: Any) -> list[str]:
         periods = line.end - line.start + 1

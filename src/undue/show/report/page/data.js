@@ -51,17 +51,27 @@ const seriesOf = (unit, indicator) => indicator * units.length + unit.at;
 const periodsOf = (year) => [data.years.indexOf(year), data.years.lastIndexOf(year) + 1];
 
 // How many reports were due from these units in the periods from `from` up to `to`, and how many came.
+// If they had all stopped before the end, `until` is the last period in which any was due.
 function completeness(members, indicators, [from, to]) {
   const found = { due: 0, reports: 0 };
+  let last = -1;
   for (const unit of members)
     for (const indicator of indicators) {
       const series = seriesOf(unit, indicator), { opens, periods } = due[series];
       for (let t = Math.max(from, opens), stop = Math.min(to, opens + periods); t < stop; t++) {
         found.due++;
+        last = Math.max(last, t);
         if (cases[series * T + t] >= 0) found.reports++;
       }
     }
-  return found;
+  return found.due && last < to - 1 ? { ...found, until: data.periods[last] } : found;
+}
+
+// The units that stopped in these periods or shortly before, and now count as closed; the latest first.
+function noLongerDue(members, indicator, [from, to]) {
+  return members.map((unit) => ({ unit, ...due[seriesOf(unit, indicator)] })).filter(({ periods }) => periods)
+    .map(({ unit, opens, periods }) => ({ unit, silence: opens + periods }))
+    .filter(({ silence }) => silence > from - data.newsOfStopping && silence < to).sort((a, b) => b.silence - a.silence);
 }
 
 // Each series' cases in each year: as reported, with suspect counts replaced, and with the gaps filled too.
@@ -88,6 +98,12 @@ function totals(members, indicator, years) {
   }
   return { reported, cleaned, completed };
 }
+
+// The totals of each indicator in view, the largest first.
+const bySize = ({ members, indicators, years }) => indicators.map((at) => ({ at, ...totals(members, at, years) })).sort((a, b) => b.reported - a.reported);
+
+// The periods of these years, as far as the round goes.
+const periodsOfAll = (years) => [periodsOf(years[0])[0], Math.min(periodsOf(years[years.length - 1])[1], data.chosen[1])];
 
 // For each period, the cases of those of these units that reported, and what was expected of them.
 function periodTotals(members, indicator) {

@@ -37,8 +37,9 @@ const RANK_COLUMNS = {
   region: (rank) => ({ text: rank.region.name }),
   findings: (rank) => figure(rank.lines.length),
   rate: (rank) => figure(rank.due ? (100 * rank.lines.length) / rank.due : NaN, (rate) => (rate >= 0 ? rate.toFixed(1) : "-")),
-  completeness: (rank) => ({ text: share(rank.reports, rank.due), value: rank.reports / rank.due }),
+  completeness: (rank) => ({ text: completenessWords(rank), value: rank.reports / rank.due }),
   missing: (rank) => figure(rank.due - rank.reports),
+  gaps: (rank) => figure(rank.gaps),
   effect: (rank) => figure(rank.effect, signed),
 };
 const showRegions = table("region-ranks", RANK_COLUMNS, MOST_PRINTED), showUnits = table("unit-ranks", RANK_COLUMNS, UNITS_PRINTED);
@@ -76,19 +77,35 @@ function groupedBy(list, keyOf) {
 
 // The units or the regions in view, with the most findings first and then the least complete. `level` says which.
 function ranking(scope, level) {
-  const found = groupedBy(scope.lines, (line) => line[level]), ranks = [];
+  const found = groupedBy(scope.lines, (line) => line[level]), main = bySize(scope)[0].at, ranks = [];
   for (const [place, members] of groupedBy(scope.members, (unit) => (level === "unit" ? unit : unit.region))) {
-    const effects = scope.indicators.map((at) => totals(members, at, scope.years)).map((total) => effect(total.completed, total.reported));
-    const { due: wanted, reports } = completeness(members, scope.indicators, scope.periods), own = found.get(place) ?? [];
-    if (wanted || own.length)
-      ranks.push({ region: members[0].region, [level]: place, name: place.name, lines: own, due: wanted, reports, effect: largest(effects, (size) => size) });
+    const facts = completeness(members, scope.indicators, scope.periods), own = found.get(place) ?? [];
+    if (!facts.due && !own.length && !scope.indicators.some((at) => noLongerDue(members, at, scope.periods).length)) continue;
+    const total = totals(members, main, scope.years), inYears = completeness(members, [main], periodsOfAll(scope.years));
+    const yearly = { gaps: inYears.due - inYears.reports, effect: effect(total.completed, total.reported) };
+    ranks.push({ region: members[0].region, [level]: place, name: place.name, lines: own, ...facts, ...yearly });
   }
-  return ranks.sort((a, b) => b.lines.length - a.lines.length || a.reports / a.due - b.reports / b.due);
+  return ranks.sort((a, b) => b.lines.length - a.lines.length || (a.reports / a.due || 0) - (b.reports / b.due || 0));
+}
+
+// Under each heading of the rankings, the periods and the indicators that its column covers.
+function labelRanks(scope) {
+  const several = scope.indicators.length > 1, every = several && "all indicators", main = several && data.indicators[bySize(scope)[0].at];
+  const inPeriods = [scope.when, every], inYears = [yearWords(scope.years), main];
+  const earlier = !scope.timed && scope.lines.some((line) => line.start < scope.periods[0]);
+  const covers = {
+    findings: [earlier ? `up to ${data.periods[scope.periods[1] - 1]}` : scope.when, every],
+    completeness: inPeriods, rate: inPeriods, missing: inPeriods, gaps: inYears, effect: inYears,
+  };
+  for (const heading of all("#where th.n")) {
+    const labels = covers[heading.dataset.column].filter(Boolean).map((textContent) => element("small", { textContent }));
+    heading.replaceChildren(heading.firstChild, ...labels);
+  }
+  byId("where").classList.toggle("whole-years", String(scope.periods) === String(periodsOfAll(scope.years)));
 }
 
 function yearTotals({ members, indicators, timed, years }) {
-  return indicators.flatMap((indicator) => (timed ? years : YEARS).map((year) => {
-    const [from, to] = periodsOf(year);
-    return { indicator, year, ...totals(members, indicator, [year]), ...completeness(members, [indicator], [from, Math.min(to, data.chosen[1])]) };
-  })).filter((total) => total.due);
+  return indicators.flatMap((indicator) => (timed ? years : YEARS).map((year) => (
+    { indicator, year, ...totals(members, indicator, [year]), ...completeness(members, [indicator], periodsOfAll([year])) }
+  ))).filter((total) => total.due);
 }

@@ -1,6 +1,6 @@
 // Where the findings are: the units over time, and on the map. `ranked` has a record for each unit, the most findings first.
 const HEAT_UNITS = 20, HEAT_ROW = 20;
-const rankWords = (rank) => `${rank.name}\n${counted(rank.lines.length, "finding")}; completeness ${share(rank.reports, rank.due)}`;
+const rankWords = (rank) => `${rank.name}\n${counted(rank.lines.length, "finding")}; completeness ${rank.due ? completenessWords(rank) : "unknown, since no report was due"}`;
 
 // A number at the end of a name may be all that tells it from the next.
 function shortened(name, letters) {

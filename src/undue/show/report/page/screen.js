@@ -91,6 +91,7 @@ function show() {
   showUnit(scope);
   ranked = scope.unit ? [] : ranking(scope, "unit");
   byId("where").hidden = document.querySelector("nav [href='#where']").hidden = !ranked.length;
+  labelRanks(scope);
   showUnits(ranked);
   showRegions(scope.regions.length > 1 ? ranking(scope, "region") : []);
   say("trends", scope.timed ? [] : trends(scope));

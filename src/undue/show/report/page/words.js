@@ -1,8 +1,11 @@
 // The view in plain words.
+const MOST_NAMED = 12, MOST_OPENING = 3; // units in a sentence; indicators in the opening
 const share = (part, whole) => (whole ? `${Math.floor((1000 * part) / whole + 1e-9) / 10}%` : "-"); // down, so that 100% means all
+const completenessWords = ({ reports, due, until }) => (due ? share(reports, due) + (until ? ` until ${until}` : "") : "none due");
 const effect = (after, before) => (before ? after / before - 1 : NaN);
 const signed = (change) => (Number.isNaN(change) ? "-" : change.toLocaleString("en", { style: "percent", minimumFractionDigits: 1, signDisplay: "exceptZero" }));
 const whole = (count) => grouped(Math.round(count));
+const yearWords = (years) => [...new Set([years[0], years[years.length - 1]])].join(" to ");
 const missingIn = (list) => list.filter((line) => line.kind === "missing").length;
 const placeOf = (line) => line.unit?.name ?? (line.region.name ? `All of ${line.region.name}` : "All units");
 const ofIndicator = (at, before = " of ") => (data.indicators.length > 1 ? before + data.indicators[at] : "");
@@ -17,30 +20,40 @@ function headline({ view, lost, place, when, sifted, shared, lines: own }) {
 }
 
 function* opening(scope) {
-  const { members, indicators, periods, lines: own } = scope;
+  const { members, periods, lines: own } = scope;
   if (scope.lost) return yield "This page has no such unit, region, period or reason. That does not mean that there is nothing to check: try fewer letters, or clear the choices.";
   if (own.length) yield `Start with ${placeOf(own[0]).replace(/^All/, "all")}, ${lineWords(own[0])}${own[0].why.endsWith("?") ? "" : "."}`;
   for (const line of scope.shared.slice(0, 1)) yield `Reports from here are part of a finding for ${placeOf(line).replace(/^All/, "all")}, ${lineWords(line)}.`;
   if (own.length > missingIn(own) && !scope.sifted) yield [...kindsFound(scope)].join(" ");
   const earlier = scope.timed ? 0 : own.filter((line) => (line.kind === "shift" ? line.start : line.end) < periods[0]).length;
   if (earlier) yield `The list keeps ${counted(earlier, "finding")} from earlier periods, still open or reported late.`;
-  const facts = completeness(members, indicators, periods);
-  yield facts.due ? `Completeness: ${grouped(facts.reports)} of the ${counted(facts.due, "report")} due came in (${share(facts.reports, facts.due)}).`
-    : completeness(members, indicators, [0, T]).reports ? "No report was due in these periods." : "There are no reports from here.";
-  const effects = indicators.map((at) => ({ at, ...totals(members, at, scope.years) })).filter((total) => total.reported);
-  if (effects.length) yield totalWords(largest(effects, (total) => effect(total.completed, total.reported)), scope.years);
+  const reporting = bySize(scope).filter(({ at }) => members.some((unit) => due[seriesOf(unit, at)].periods));
+  if (!reporting.length) yield "There are no reports from here.";
+  for (const total of reporting.slice(0, MOST_OPENING)) {
+    yield* dueWords(scope, total.at);
+    if (total.reported) yield totalWords(total, scope.years);
+  }
+  if (reporting.length > MOST_OPENING) yield `These are the largest ${MOST_OPENING} of ${reporting.length} indicators. Choose another above, or see the totals below.`;
+}
+
+function* dueWords({ members, periods }, at) {
+  const facts = completeness(members, [at], periods), stopped = noLongerDue(members, at, periods), subject = ofIndicator(at, " for ");
+  yield facts.due ? `Completeness${subject}: ${grouped(facts.reports)} of the ${counted(facts.due, "report")} due came in (${completenessWords(facts)}).`
+    : `No report was due${subject} in these periods.`;
+  if (!stopped.length) return;
+  const names = stopped.slice(0, MOST_NAMED).map(({ unit, silence }) => `${unit.name} (last report ${data.periods[silence - 1]})`);
+  const others = stopped.length > MOST_NAMED ? `, and ${grouped(stopped.length - MOST_NAMED)} more` : "";
+  yield `No longer counted as due${subject}, after six months of silence or the answer “closed”: ${names.join(", ")}${others}.`;
 }
 
 function totalWords({ at, reported, cleaned, completed }, years) {
-  const stated = `The total${ofIndicator(at)} for ${[...new Set([years[0], years[years.length - 1]])].join(" to ")} is ${whole(reported)}.`;
+  const stated = `The total${ofIndicator(at)} for ${yearWords(years)} is ${whole(reported)}.`;
   const changes = [
     cleaned !== reported && `${whole(cleaned)} with suspect counts replaced`,
     completed !== cleaned && `${whole(completed)} with the gaps filled${cleaned === reported ? "" : " too"}`,
   ].filter(Boolean);
   return changes.length ? `${stated} It would be ${changes.join(", and ")} (${signed(effect(completed, reported))}).` : stated;
 }
-
-const largest = (list, size) => list.reduce((best, entry) => (!best || Math.abs(size(entry)) > (Math.abs(size(best)) || 0) ? entry : best), null);
 
 function* kindsFound({ members, indicators, periods, lines: own }) {
   const missing = missingIn(own), regional = own.filter((line) => !line.unit).length, unusual = own.length - missing - regional;

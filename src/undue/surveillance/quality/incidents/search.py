@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from undue.engine.run.threads import in_threads
-from undue.surveillance.activity import active_periods
 from undue.surveillance.panel import Bools, Floats, Panel
 from undue.surveillance.quality.incidents import misplaced, together
 from undue.surveillance.quality.incidents.cells import KIND, covered, run_cells
@@ -39,7 +38,11 @@ FACTS = {
 
 
 def search(
-    panels: Sequence[Panel], suspicions: Sequence[Suspicion], rules: Sequence[Rule], false_alarms: float
+    panels: Sequence[Panel],
+    suspicions: Sequence[Suspicion],
+    rules: Sequence[Rule],
+    false_alarms: float,
+    active: Sequence[Bools],
 ) -> tuple[pd.DataFrame, list[Floats]]:
     """The cells of all incidents, and each indicator's expected counts.
 
@@ -60,7 +63,7 @@ def search(
         claims = _Claims(panels[own].shape, own)
         for cells in (*first, moved):
             claims.add(cells[cells["indicator"] == own])
-        _search_alone(claims, panels[own], views[own], false_alarms)
+        _search_alone(claims, active[own] & ~panels[own].reported, views[own], false_alarms)
         cells = claims.table()
         return cells.assign(suspect=cells["kind"].isin(SUSPECT_KINDS))
 
@@ -107,9 +110,8 @@ class _Claims:
         return pd.DataFrame({name: np.concatenate([part[name] for part in self.parts]) for name in names})
 
 
-def _search_alone(claims: _Claims, panel: Panel, view: Expectation, false_alarms: float) -> None:
+def _search_alone(claims: _Claims, blank: Bools, view: Expectation, false_alarms: float) -> None:
     """The incidents within one indicator, from the most specific explanation to the least."""
-    blank = active_periods(panel.reported, panel.calendar) & ~panel.reported
     gaps = MISSING_EVIDENCE * blank.astype(float)
     gaps[view.zeros["unit"], view.zeros["period"]] = view.zeros["evidence"]
     positive = view.free & (view.cases > 0)
