@@ -9,6 +9,7 @@ import pytest
 import statsmodels.formula.api as smf
 
 import undue
+from undue.analysis import decisive
 from undue.cli import main
 from undue.show.report import fit_groups
 
@@ -123,7 +124,7 @@ def test_a_cluster_that_a_finding_rests_on_is_the_headline(table, tmp_path, caps
 
 
 def test_clusters_too_many_to_refit_are_drawn_without_intervals(table, page, monkeypatch):
-    monkeypatch.setattr(fit_groups, "BUDGET", 0)
+    monkeypatch.setattr(decisive, "BUDGET", 0)
     d = undue.diagnose("swayed ~ w | firm", table, cluster="firm")
     found = page(d)
     assert found.plots == ["Without each firm"]

@@ -1,11 +1,15 @@
 """Sentences that must say no more than the numbers show."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import undue
 from undue import plot
+from undue.analysis import decisive
+from undue.show.report.fit_opening import effect_headline
 from undue.show.words.common import p_text
 
 
@@ -105,3 +109,64 @@ def test_a_plot_gives_its_confidence_in_full(table):
 def test_the_level_that_moves_a_variance_reads_as_it_was_written(table):
     t = table.assign(g=table["g"] + 2000.0, y=table["y"] + 6 * (table["g"] == 3))
     assert undue.diagnose("y ~ x + (1 | g)", t).variances()["moved_most_by"][0] == "g 2003"
+
+
+def headline(d, tmp_path):
+    return re.search("<h1.*?>(.*?)</h1>", undue.report(d, tmp_path / "a.html").read_text("utf-8"))[1]
+
+
+def test_a_level_that_decides_a_mixed_model_s_test_is_named(tmp_path, monkeypatch):
+    g, noise = np.arange(60) // 5, np.tile([-2, -1, 0, 1, 2], 12) / 2
+    t = pd.DataFrame({"g": g, "treated": g % 2, "y": 1.1 * (g % 2) + (g // 2 % 3 - 1) + noise})
+    d = undue.diagnose("y ~ treated + (1 | g)", t)
+    refits = [undue.diagnose("y ~ treated + (1 | g)", t[g != level]) for level in (None, 0)]
+    with_all, without = (one.coefficients()["p_value"][1] for one in refits)
+    assert with_all < 0.05 < without
+    assert not undue.groups(d, "g").table["flagged"].any()
+    assert "It loses significance at 5% without any one of" in text(d)
+    assert headline(d, tmp_path).startswith("A conclusion changes without g")
+    monkeypatch.setattr(decisive, "BUDGET", 0)
+    assert "treated loses significance" in text(undue.diagnose("y ~ treated + (1 | g)", t))
+
+
+def test_clusters_are_flagged_alike_in_any_unit_of_the_response(table):
+    t = table.assign(money=np.rint(1000 * np.exp(table["y"] / 3)))
+    fits = [
+        undue.diagnose(f"I(money * {unit}) ~ x", t, family="poisson", cluster="g") for unit in (1, 3e-3, 1e-6)
+    ]
+    for d in fits:
+        assert undue.groups(d, "g").table.query("flagged").index.tolist() == [5]
+        assert "Under these errors" in text(d)
+
+
+def test_an_estimate_that_rests_on_one_row_heads_the_report(table, tmp_path):
+    t = table.assign(lone=(table.index == 20) * 1, e=table["z"] + 8 * (table.index == 20))
+    assert (
+        headline(undue.diagnose("y ~ x | e ~ lone", t), tmp_path) == "The estimate of e rests on row 20 alone"
+    )
+
+
+def test_rows_do_not_act_together_where_one_does_it_alone(table):
+    t = table.copy()
+    t.loc[6, ["x", "y"]] = 3, -1
+    both = undue.compare(undue.diagnose("I(y - 0.45 * x) ~ x", t))
+    assert len(both.rows) > 1 and both.changed and both.alone.changed
+    assert effect_headline(both) == "Row 5 changes a conclusion"
+
+
+def test_a_level_whose_own_test_crosses_is_named(table):
+    level = table.index % 3
+    t = table.assign(h=np.array(list("abc"))[level], y=table["noise"] + 0.7 * (level == 1) + 3 * (level == 2))
+    t.loc[1, "y"] = -20
+    both = undue.compare(undue.diagnose("y ~ h", t), [1])
+    assert both.coefficients["change"][1] == "gains significance"
+    assert "with h judged by a joint test" in both.headline
+    assert "Within h, h[T.b] by itself gains significance" in text(both)
+    assert "the sign or test of h[T.b] changed" in both.paragraph()
+
+
+def test_a_paper_is_told_of_weak_instruments(table):
+    t = table.assign(weak=np.sin(table.index))
+    both = undue.compare(undue.diagnose("y ~ x | z ~ weak", t))
+    assert "First-stage F" in both.to_latex()
+    assert all("instruments are weak" in said for said in (both.paragraph(), both.to_markdown()))

@@ -16,6 +16,7 @@ from undue.model.diagnostics import Diagnostics
 from undue.model.focus import every_term, many_levelled, own_places
 from undue.model.inference import LEVEL, critical_value, two_sided_p, wald_statistic
 from undue.model.leave_out import estimates_without
+from undue.model.ranking import misscales_distances
 from undue.model.set_deletion import SetDeletion, delete_sets
 
 _STATUSES = {
@@ -43,7 +44,7 @@ class Groups(Finding):
     table: pd.DataFrame
     dfbeta: pd.DataFrame  # each coefficient, less its value without the group
     dfbetas: pd.DataFrame  # the same in standard errors of the full fit
-    ranked_by: str  # the distance that ranks and flags: "cooks_d_focus" where the user chose a focus
+    ranked_by: str  # the distance that ranks and flags: "cooks_d" or "cooks_d_focus"
     limits: Floats  # each group's cut-off for it
     ungrouped: pd.Index  # rows of the fit that are in no group
     any_lost: bool  # some coefficient is determined by one group alone
@@ -114,6 +115,15 @@ class Groups(Finding):
         crossed = after >= self.level if before < self.level else after < self.level
         return lines.assign(changed=crossed & np.isfinite(before))
 
+    @lazy
+    def swayed(self) -> list[str]:
+        """Of the leading coefficient and the one-column terms, those whose test some group decides."""
+        d = self.full
+        names = [d.design.columns[own[0]] for own in d.focus.terms.values() if len(own) == 1]
+        names = [name for name in dict.fromkeys([self.leading_term, *names]) if name]
+        known = set(d.term_names[self.leading_model])
+        return [name for name in names if name in known and self.estimates_of(name)["changed"].any()]
+
     def with_all_rows(self, name: str) -> tuple[float, float, Floats]:
         """One coefficient's estimate, p-value and interval in the leading model."""
         d = self.full
@@ -150,10 +160,12 @@ def groups(d: Diagnostics, by: Any, *, level: float = LEVEL) -> Groups:
     """Delete each group in turn, exactly. `by` is a column's name, a list of names, or one label per row.
 
     `cooks_d` is Cook's distance for the whole group, and `cooks_d_focus` the same for the focus alone. A
-    group is flagged above 4 / (number of groups), by the second if a focus was chosen. `leverage` is the sum
-    of its rows' hat values. `shift` is how far the focus coefficient `moves_most` moves without it, in
-    standard errors. A group that alone determines a focus coefficient has the status "no_estimate" and
-    infinite distances. Where `d` has a model per group, each loses its own clusters.
+    group is flagged above 4 / (number of groups), by the second if a focus was chosen or if robust errors
+    have set aside the family's own variance. `leverage` is the sum of its rows' hat values. `shift` is how
+    far the focus coefficient `moves_most` moves without it, in standard errors. A group that alone determines
+    a focus coefficient has the status "no_estimate" and infinite distances.
+
+    Where `d` has a model per group, each loses its own clusters.
     """
     check_fitted(d, "groups", several=True)
     check_share("level", level)
@@ -178,7 +190,8 @@ def groups(d: Diagnostics, by: Any, *, level: float = LEVEL) -> Groups:
             needed | np.isnan(of_focus) & (status == Status.NO_REFIT), np.inf, of_focus
         ),
     }
-    ranked_by = "cooks_d_focus" if d.focus.chosen else "cooks_d"
+    by_focus = d.focus.chosen or (misscales_distances(d) and not np.isnan(of_focus).all())
+    ranked_by = "cooks_d_focus" if by_focus else "cooks_d"
     with np.errstate(all="ignore"):
         dfbetas = changes / d.inference.std_error[models]
         limit = 4 / np.bincount(models, n > 0)[models]

@@ -1,19 +1,18 @@
 """A mixed model's own groups: which of them sway the fixed effects, and which the variances."""
 
 from collections.abc import Hashable, Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from undue.analysis.decisive import CLEAR, errors_are_quick, margins, without_decisive, without_group
 from undue.analysis.groups import Groups, groups
 from undue.analysis.result import Finding
-from undue.analysis.sensitivity import Sensitivity, without_rows
+from undue.analysis.sensitivity import Sensitivity
 from undue.engine.arrays import lazy
 from undue.engine.estimators.capabilities import Component, HasRandomEffects
-from undue.errors import InputError
 from undue.model.diagnostics import Diagnostics
 from undue.model.inference import LEVEL
 from undue.model.variances import groupings_of
@@ -40,7 +39,10 @@ class RandomGroups(Finding):
     full: Diagnostics
     deleted: Mapping[str, Groups]  # by grouping
     sources: list[Source]
-    without_top: list[Sensitivity]  # without each grouping's most influential level, where it is flagged
+    # Without each grouping's most influential level, where it is flagged, and one that decides a test.
+    without_top: list[Sensitivity]
+    decisive: list[Sensitivity]
+    swayed: Mapping[str, list[str]]  # by grouping, where each level's errors were found: see `Groups.swayed`
 
     @lazy
     def variances(self) -> pd.DataFrame:
@@ -66,13 +68,27 @@ def random_groups(d: Diagnostics, level: float = LEVEL) -> RandomGroups | None:
     if not (isinstance(d.fit, HasRandomEffects) and (groupings := groupings_of(d.design, d.fit))):
         return None
     deleted = {name: groups(d, name, level=level) for name in groupings}
-    without_top = []
+    shares = list(sources(d, deleted))
+    without_top, decisive, swayed = [], [], {}
     for name, found in deleted.items():
-        if (top := found.ranked.iloc[0])["flagged"] and top["status"] != "no_estimate":
-            with suppress(InputError):  # there is no fit without it
-                rows = np.flatnonzero(groupings[name] == top.name)
-                without_top.append(without_rows(d, rows[d.fit.used[rows]], level, {name: [top.name]}))
-    return RandomGroups(full=d, deleted=deleted, sources=list(sources(d, deleted)), without_top=without_top)
+        top, slack = found.ranking[0], margins(found)
+        if found.table["flagged"].iloc[top] and found.table["status"].iloc[top] != "no_estimate":
+            without_top.append(without_group(found, top))
+        if slack.min() > CLEAR and not shares:  # a group that is most of a variance changes the errors more
+            continue
+        if errors_are_quick(found) and found.leading_term:
+            swayed[name] = found.swayed
+            decisive.append(without_decisive(found))
+        elif slack.min() < CLEAR:  # there is time to try only the likeliest
+            decisive.append(without_group(found, int(slack.argmin())))
+    return RandomGroups(
+        full=d,
+        deleted=deleted,
+        sources=shares,
+        without_top=list(filter(None, without_top)),
+        decisive=[both for both in decisive if both and both.changed],
+        swayed=swayed,
+    )
 
 
 def sources(d: Diagnostics, deleted: Mapping[str, Groups]) -> Iterator[Source]:

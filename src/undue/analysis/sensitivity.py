@@ -117,6 +117,20 @@ class Sensitivity(Finding):
         told = [d.design.columns[at] for term in terms for at in d.focus.terms[term]]
         return list(lines["term"][lost & ~lines["term"].isin(told)].unique())
 
+    @lazy
+    def within_terms(self) -> pd.DataFrame:
+        """The lines of `coefficients` that change in sign or test, in a term whose joint test is what counts.
+
+        Tests come before signs, and `of` names the term.
+        """
+        d, lines = self.full, self.coefficients
+        terms = {
+            d.design.columns[at]: term for term, own in d.focus.terms.items() if len(own) > 1 for at in own
+        }
+        lines = lines.assign(of=lines["term"].map(terms))
+        lines = lines[lines["of"].notna() & ~lines["change"].isin(["", "has no estimate"])]
+        return lines.sort_values("change", key=lambda kinds: kinds.map(KINDS.index), kind="stable")
+
     def judged_coefficients(self, most: int) -> pd.DataFrame:
         """`coefficients`, with a change only where it is a term's. More than `most` are put in order."""
         found, kinds = self.conclusions, np.full(self.full.term_names.shape, KINDS.index(""))

@@ -76,7 +76,7 @@ def fit_page(
         opening.about_the_rows(d, summary, of_model.failed),
         both and " ".join(text for text in both.findings if text not in model),
         *(found.headline for found in further if not isinstance(found, Explanation)),
-        what_next(summary, of_model.failed),
+        what_next(d, summary, of_model.failed),
     ]
     before = [*(story.section() for story in stories), *first_stage]
     after = [finding_section(found) for found in further]

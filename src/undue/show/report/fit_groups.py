@@ -5,16 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from math import prod
 
-import numpy as np
-
+from undue.analysis.decisive import can_afford, errors_are_quick, without_decisive
 from undue.analysis.groups import Groups, groups
 from undue.analysis.random_groups import RandomGroups, random_groups
 from undue.analysis.result import Finding
-from undue.analysis.sensitivity import Sensitivity, without_rows
+from undue.analysis.sensitivity import Sensitivity
 from undue.display import Block
-from undue.engine.estimators.capabilities import HasLinearPredictor, HasSubmodels
+from undue.engine.estimators.capabilities import HasLinearPredictor
 from undue.errors import InputError, counted
 from undue.model.diagnostics import Diagnostics
 from undue.model.error_choice import Grouping
@@ -29,10 +27,6 @@ from undue.show.words import random_groups as mixed_words
 from undue.show.words.common import clusters_text
 from undue.show.words.sensitivity import verdict
 
-# A page spends about half a second on refits. Their cost is counted in rows of least squares.
-BUDGET, PER_REFIT = 4_000_000, 2000
-ITERATED, MIXED = 5, 25  # times the cost of least squares
-MOST_PAIRS = 20_000_000  # of a deleted cluster and another, where the errors need no refit
 MOST_DRAWN = 20
 UNTESTED = (
     "The plot has no intervals, which would take a refit for each; undue.groups, or --groups, has them."
@@ -86,7 +80,7 @@ def _mixed_story(mixed: RandomGroups, ratios: bool) -> GroupStory:
         finding=" ".join(mixed.findings),
         effect=next(filter(None, _mixed_effects(mixed)), None),
         standing=_standing(by_standing[0], "group"),
-        plotted=[(found, _errors_are_quick(found)) for found in mixed.deleted.values()],
+        plotted=[(found, errors_are_quick(found)) for found in mixed.deleted.values()],
         ratios=ratios,
     )
 
@@ -97,7 +91,7 @@ def _changes_without(both: Sensitivity) -> str | None:
 
 
 def _mixed_effects(mixed: RandomGroups) -> Iterator[str | None]:
-    yield from map(_changes_without, mixed.without_top)
+    yield from map(_changes_without, [*mixed.without_top, *mixed.decisive])
     for source in mixed.sources:
         yield f"{short(f'{source.grouping} {bare_label(source.level)}', 60)} is most of a variance"
 
@@ -109,15 +103,15 @@ def _cluster_story(
     if not d.complete:
         return GroupStory(title=title, blocks=["Leaving each cluster out needs the table in memory."])
     without_refits = d.fit.exact or isinstance(d.fit, HasLinearPredictor)
-    if asked is None and not without_refits and _cost(d, len(way.labels)) > BUDGET:
+    if asked is None and not without_refits and not can_afford(d, len(way.labels)):
         slow = "Leaving each cluster out would take long in this model; undue.groups, or --groups, does it."
         return GroupStory(title=title, blocks=[slow])
     found = asked or groups(d, way, level=level)
-    tested = _errors_are_quick(found) or (found is asked and found.estimates_are_quick)
+    tested = errors_are_quick(found) or (found is asked and found.estimates_are_quick)
     sentences, effect = list(group_words.ranking_sentences(found)), None
     if tested and (term := found.leading_term):
-        sentences += group_words.range_sentences(found, term)
-        if (both := _without_decisive(found, way, term)) is not None:
+        sentences += group_words.range_sentences(found, [term, *found.swayed])
+        if (both := without_decisive(found)) is not None:
             sentences.append(f"{verdict(both)}.")
             effect = _changes_without(both)
     how = (
@@ -136,19 +130,6 @@ def _cluster_story(
     )
 
 
-def _without_decisive(found: Groups, way: Grouping, term: str) -> Sensitivity | None:
-    """The fit without the cluster that takes this coefficient's test furthest across the level, if any does.
-
-    Whether that changes a conclusion, or only tips a borderline one, is then judged as it is for rows.
-    """
-    d, lines = found.full, found.estimates_of(term)
-    if (crossing := lines[lines["changed"]]).empty:
-        return None
-    label = crossing["group"].iloc[int((crossing["p_value"] - found.level).abs().argmax())]
-    rows = np.flatnonzero((found.deleted.sets == found.table.index.tolist().index(label)) & d.fit.used)
-    return without_rows(d, rows, found.level, {way.name: [way.labels[way.codes[rows[0]]]]})
-
-
 def _standing(found: Groups, noun: str) -> str | None:
     table = found.ranked
     if table[found.ranked_by].isna().all():
@@ -164,18 +145,3 @@ def _name(found: Groups, label: object) -> str:
     if found.full.groups is not None and isinstance(label, tuple):
         return short(f"{found.noun} {bare_label(label[-1])} in {bare_label(label[:-1])}", 60)
     return short(f"{found.noun} {bare_label(label)}", 60)
-
-
-def _cost(d: Diagnostics, refits: int) -> int:
-    each = MIXED if d.design.structure.random else 1 if d.design.family.linear else ITERATED
-    return refits * each * (len(d) + PER_REFIT)
-
-
-def _errors_are_quick(found: Groups) -> bool:
-    """Whether a page can afford the standard errors of the fit without each group."""
-    d, count = found.full, len(found.table)
-    errors = d.design.errors
-    usual = d.groups is None and not (errors.convention.observed or d.fit.estimates.infinite.any())
-    if isinstance(d.fit, HasSubmodels) and usual:
-        return count * min(len(d), prod(len(way.labels) for way in errors.clusters)) <= MOST_PAIRS
-    return _cost(d, count * (ITERATED if errors.kind == "jackknife" else 1)) <= BUDGET

@@ -11,8 +11,10 @@ from undue.analysis.conclusions import LARGE_SHIFT
 from undue.analysis.explain import explain_position
 from undue.analysis.result import FINDINGS
 from undue.analysis.sensitivity import SLIGHT, Sensitivity, is_quick
+from undue.engine.estimators.interface import Status
 from undue.errors import counted
 from undue.model.diagnostics import Diagnostics
+from undue.model.focus import own_places
 from undue.model.ranking import is_focused, ranking_of, shift_bound
 from undue.show.plot.style import short
 from undue.show.plot.subject import (
@@ -25,7 +27,6 @@ from undue.show.plot.subject import (
     why_empty,
 )
 from undue.show.words.common import continued, named
-from undue.show.words.sensitivity import leading
 from undue.show.words.verdict import counts_by_focus, fitted_groups, in_context, model_sentence
 from undue.terminal import from_to, number
 
@@ -46,6 +47,8 @@ def row_headline(d: Diagnostics, both: Sensitivity | None) -> str:
         return f"{name} is needed for {'the' if d.groups is None else 'its'} model to have a finite fit"
     if effect := effect_headline(both):
         return effect
+    if resting := _resting_on_one(d):
+        return resting
     if not past[top[0]]:
         return "No row stands out for its influence"
     if shift_bound(d) < SLIGHT:
@@ -54,11 +57,27 @@ def row_headline(d: Diagnostics, both: Sensitivity | None) -> str:
     return f"{name} is the most influential of {counted(d.totals.ranked, 'row')}{focus}"
 
 
+def _resting_on_one(d: Diagnostics) -> str | None:
+    """A row of leverage 1 has no distance to be ranked by, but an estimate of the focus may go with it."""
+    rows = np.flatnonzero(d.status_codes == Status.LEVERAGE_ONE)
+    if not (rows.size and d.complete):
+        return None
+    lost = np.isnan(d.fit.refit(rows).dfbeta_from(d.fit)) & own_places(d.design, d.fit, d.focus.columns)
+    if not lost.any():
+        return None
+    cause = f"{row_words(d.index[rows])} alone" if len(rows) == 1 else "rows of leverage 1"
+    return f"The estimate of {named(dict.fromkeys(d.term_names[lost]), 2)} rests on {cause}"
+
+
 def effect_headline(compared: Sensitivity | None) -> str | None:
     """Where leaving the rows out makes a difference."""
     if compared is None:
         return None
-    both = leading(compared)
+    both = compared  # rows act together only if the first does not do as much alone
+    if (alone := compared.alone) and (
+        alone.changed or (alone.conclusions.count("shifts") and not both.changed)
+    ):
+        both = alone
     if both.changed:
         verb, what = "change", "a conclusion" if len(both.changed) == 1 else "the conclusions"
     elif both.conclusions.count("shifts"):

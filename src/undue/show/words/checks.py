@@ -11,7 +11,7 @@ from undue.display import Block
 from undue.errors import counted
 from undue.model.diagnostics import Diagnostics
 from undue.model.inference import LEVEL
-from undue.model.ranking import overstates_distances
+from undue.model.ranking import misscales_distances
 from undue.show.words.common import Sentences, continued, named, percent, shown
 from undue.terminal import number
 
@@ -128,7 +128,7 @@ def details(found: ModelChecks) -> list[Block]:
 
 def chance_sentences(d: Diagnostics) -> list[str]:
     """Whether the largest distance is more than chance would give."""
-    if overstates_distances(d.excerpt):  # the user has already disowned the family's variance
+    if misscales_distances(d.excerpt):  # the user has already disowned the family's variance
         return []
     chances = d.excerpt.max_cooks_p_by_model
     if not (known := np.count_nonzero(~np.isnan(chances))):

@@ -11,13 +11,13 @@ from undue.errors import counted, in_rows
 from undue.show.words.common import Sentences, errors_text, having, named, p_text, percent, shown
 from undue.terminal import label_text, number
 
-SHOWN = 8
+SHOWN, MOST_RANGES = 8, 2
 
 
 def sentences(found: Groups) -> Sentences:
     yield from ranking_sentences(found)
     if found.estimates_are_quick and found.leading_term:
-        yield from range_sentences(found, found.leading_term)
+        yield from range_sentences(found, [found.leading_term, *found.swayed])
     yield from (("note", text) for text in notes(found))
 
 
@@ -31,7 +31,7 @@ def ranking_sentences(found: Groups) -> Iterator[str]:
         f"4/{4 / limit[0]:,.0f} = {number(limit[0])}" if np.ptp(limit) == 0 else "4 / (groups in the model)"
     )
     these = f": {named(table.index[ranked[flagged[ranked]]].tolist())}" if flagged.any() else ""
-    focus = f" for {named(found.full.focus.terms)}" if found.full.focus.chosen else ""
+    focus = f" for {named(found.full.focus.terms)}" if found.ranked_by == "cooks_d_focus" else ""
     passing = f"{having(flagged.sum())} a Cook's distance{focus}"
     yield f"Of {counted(len(table), 'group')}, {passing} above {rule}{these}."
     top, label = table.iloc[ranked[0]], table.index[ranked[:1]].tolist()[0]
@@ -55,7 +55,16 @@ def needed_text(found: Groups, noun: str, at: int) -> str:
     return f"{without} the model cannot be fitted."
 
 
-def range_sentences(found: Groups, term: str) -> Iterator[str]:
+def range_sentences(found: Groups, terms: Sequence[str]) -> Iterator[str]:
+    """Of these coefficients. Past the first few, they are those whose test crosses."""
+    terms = list(dict.fromkeys(terms))
+    for term in terms[:MOST_RANGES]:
+        yield from _range(found, term)
+    if rest := terms[MOST_RANGES:]:
+        yield f"One group also decides the test of {named(rest)}."
+
+
+def _range(found: Groups, term: str) -> Iterator[str]:
     """Of one coefficient, without each group in turn."""
     d, model, lines = found.full, found.leading_model, found.estimates_of(term)
     estimate, p_value, _ = found.with_all_rows(term)
@@ -113,7 +122,7 @@ def details(found: Groups) -> Iterator[Block]:
         yield from shown(pd.DataFrame(largest).rename_axis("term"), most=SHOWN)
         return
     top = found.table.iloc[found.ranking]
-    top = top.drop(columns="cooks_d" if found.full.focus.chosen else "cooks_d_focus")
+    top = top.drop(columns="cooks_d_focus" if found.ranked_by == "cooks_d" else "cooks_d")
     top = top[["n", found.ranked_by, *top.columns.drop(["n", found.ranked_by])]]
     yield from shown(top.drop(columns="status") if (top["status"] == "ok").all() else top, most=SHOWN)
 

@@ -17,9 +17,11 @@ from undue.model.inference import critical_value
 from undue.model.ranking import is_focused, ranking_of
 from undue.model.ratios import check_ratios
 from undue.model.term_tests import term_tests
+from undue.notes import Importance, importance_of
 from undue.show.markup import PaperTable
 from undue.show.words.common import clusters_text, continued, named, percent, rows_text
 from undue.show.words.sensitivity import UNSOUND, subject
+from undue.terminal import number
 
 MOST_DECIMALS, LARGEST_PLAIN = 8, 1e12  # past these, a power of ten
 MOST_QUOTED = 3  # terms, in the paragraph
@@ -156,9 +158,16 @@ def _joint_tests(
 
 def _sizes(models: Sequence[Model]) -> Iterator[list[str]]:
     yield ["n", *(f"{model.d.fit.estimates.n[0]:,}" for model in models)]
+    if "first_stage_f" in models[0].d.fit.measures:
+        yield ["First-stage F", *(number(model.d.fit.estimates.nuisance[0, 0]) for model in models)]
     for way in models[0].d.design.errors.clusters:
         counts = (len(np.unique(way.codes[model.d.fit.used])) for model in models)
         yield [f"Clusters ({way.name})", *(f"{count:,}" for count in counts)]
+
+
+def _cautions(d: Diagnostics) -> list[str]:
+    """What the estimator warns of, such as weak instruments. A reader of the paper must know it too."""
+    return [note for note in d.fit.notes(0) if importance_of(note) == Importance.WARNING]
 
 
 def _note(found: Comparison, intervals: bool, exponentiate: bool, omitted: Sequence[str]) -> str:
@@ -174,7 +183,7 @@ def _note(found: Comparison, intervals: bool, exponentiate: bool, omitted: Seque
         parts.append(f"Also in the model: {named(omitted, 12)}.")
     if len(found.rows) > 1:
         parts.append(f"Left out: {subject(found)}.")
-    return " ".join(parts)
+    return " ".join([*parts, *_cautions(d)])
 
 
 def paragraph(found: Comparison, exponentiate: bool) -> str:
@@ -192,6 +201,7 @@ def _model(d: Diagnostics) -> Iterator[str]:
     yield f"We fitted {model} to {counted(n, 'observation')} ({title}; standard errors: {d.inference.label})."
     if aside := [f"{counted(int(counts[it]), 'other')} {why}" for it, why in SET_ASIDE.items() if counts[it]]:
         yield f"We set aside {' and '.join(aside)}."
+    yield from _cautions(d)
 
 
 def _method(found: Comparison) -> Iterator[str]:
@@ -217,8 +227,8 @@ def _method(found: Comparison) -> Iterator[str]:
         them = "any one of them" if len(found.needed) > 1 else "it"
         yield f"We kept {in_rows(found.needed)}, as the model has no finite fit without {them}."
     if found.rows:
-        number = f"{len(found.rows)} " if len(found.rows) > 1 else ""
-        which = f"the {number}most influential" + (" of the others" if found.needed else "")
+        how_many = f"{len(found.rows)} " if len(found.rows) > 1 else ""
+        which = f"the {how_many}most influential" + (" of the others" if found.needed else "")
         yield f"We refitted the model without {which} ({subject(found)})."
     if found.spared:
         yield f"Removing {'more' if found.rows else in_rows(found.spared[:1])} {UNSOUND}."
@@ -252,6 +262,9 @@ def _result(found: Comparison, exponentiate: bool) -> Iterator[str]:
     elif not notable and not conclusions.untested(found.models):
         scope = f" of {named(found.compared)}" if is_focused(d) or found.unestimated else " of any term"
         yield f"Neither the sign nor the test{scope} changed at {level}."
+        if len(levels := found.within_terms):
+            terms, names = named(levels["of"].unique()), named(levels["term"])
+            yield f"That is by the joint test of {terms}; taken singly, the sign or test of {names} changed."
     if found.alone is not None and found.alone.changed:
         terms = named(change.term for change in found.alone.changed)
         yield f"Without {subject(found.alone)} alone, the conclusion changed for {terms}."

@@ -9,7 +9,7 @@ from undue.analysis.random_groups import RandomGroups, Source
 from undue.display import Block, Table
 from undue.errors import counted
 from undue.show.words.common import Sentences, having, named, shown
-from undue.show.words.groups import needed_text
+from undue.show.words.groups import needed_text, range_sentences
 from undue.terminal import label_text, number
 
 SHOWN = 5
@@ -21,7 +21,8 @@ def sentences(found: RandomGroups) -> Sentences:
     for name, groups in found.deleted.items():
         yield from _needed(name, groups)
     yield from map(source_text, found.sources)
-    yield from (" ".join(both.findings) for both in found.without_top)
+    for name in found.deleted:
+        yield from _effects(found, name)
     yield "note", reference(found)
 
 
@@ -40,7 +41,20 @@ def sections(found: RandomGroups) -> Iterator[list[Block]]:
     for name, groups in found.deleted.items():
         yield [f"{_count(name, groups, naming=False)} The most influential:", *_table(name, groups)]
         yield list(_needed(name, groups))
-        yield [" ".join(both.findings) for both in found.without_top if name in (both.clusters or ())]
+        yield list(_effects(found, name))
+
+
+def _effects(found: RandomGroups, name: str) -> Iterator[str]:
+    """The fit without the most influential level, and the tests that any level decides."""
+    told = [both for both in found.without_top if name in (both.clusters or ())]
+    if not found.swayed.get(name):
+        named_already = [both.clusters for both in told]
+        told += [
+            it for it in found.decisive if name in (it.clusters or ()) and it.clusters not in named_already
+        ]
+    yield from (" ".join(both.findings) for both in told)
+    if terms := found.swayed.get(name):
+        yield " ".join(range_sentences(found.deleted[name], terms))
 
 
 def reference(found: RandomGroups) -> str:

@@ -24,6 +24,7 @@ def sentences(found: Sensitivity) -> Sentences:
     first = leading(found)
     yield verdict(first) + (":" if first.changed else ".")
     yield from results(first)
+    yield from _within_terms(first)
     yield from (("change", change_text(change)) for change in found.changed)
     if first is not found:
         yield f"{verdict(found)}."
@@ -120,12 +121,32 @@ def _of_focus(found: Sensitivity) -> str:
 
 def _scope(found: Sensitivity) -> str:
     """What the claim that nothing changes is confined to."""
+    joint = found.within_terms["of"].unique().tolist()
+    jointly = f"with {named(joint, 3)} judged by a joint test, " if joint else ""
     if is_focused(found.full):
-        return f"for {named(found.compared, 3)}, "
-    differs = (found.coefficients["change"] != "").to_numpy()
-    if differs[found.in_focus].any():
-        return "term by term, "
-    return "the intercept apart, " if differs.any() else ""
+        return f"for {named(found.compared, 3)}, {jointly}"
+    others = (found.coefficients["change"] != "").to_numpy() & ~found.in_focus
+    return jointly + ("the intercept apart, " if others.any() else "")
+
+
+def _within_terms(found: Sensitivity) -> Iterator[str]:
+    """A reader of the table sees each level's own test, so one that crosses is named."""
+    lines = found.within_terms
+    if found.changed or lines.empty or not found.full.inference.judged:
+        return
+    first = lines.iloc[0]
+    name = first["term"]
+    if keys := keys_of(found.full):
+        name += f" in {label_text(tuple(first.iloc[:keys]) if keys > 1 else first.iloc[0])}"
+    old, new = (
+        f"{number(first[f'estimate{it}'])} ({p_text(first[f'p_value{it}'])})" for it in ("", "_without")
+    )
+    others = (
+        f" So too for {named(dict.fromkeys(lines['term'][1:]), 3)}, in sign or test."
+        if len(lines) > 1
+        else ""
+    )
+    yield f"Within {first['of']}, {name} by itself {first['change']}, from {old} to {new}.{others}"
 
 
 def results(found: Sensitivity) -> Iterator[str]:

@@ -18,7 +18,7 @@ from undue.errors import counted, listing
 from undue.model.diagnostics import Diagnostics
 from undue.model.inference import LEVEL
 from undue.model.overview import overview
-from undue.model.ranking import overstates_distances, ranking_of, shift_bound
+from undue.model.ranking import misscales_distances, ranking_of, shift_bound
 from undue.notes import note_lines
 from undue.show.words.checks import chance_sentences, fault_sentences
 from undue.show.words.common import continued, named, p_cell, shown
@@ -96,16 +96,16 @@ def sections(
     yield [*_influence(d.excerpt, summary), *([] if faults else in_context(d.excerpt, summary))]
     yield from findings
     yield list(note_lines(summary["notes"]))
-    yield [f"{what_next(summary, bool(faults))} {pointer}".lstrip()]
+    yield [f"{what_next(d.excerpt, summary, bool(faults))} {pointer}".lstrip()]
 
 
-def what_next(summary: Mapping[str, Any], at_fault: bool) -> str:
+def what_next(d: Diagnostics, summary: Mapping[str, Any], at_fault: bool) -> str:
     if at_fault:
         where = " in those groups" if "groups" in summary else ""
         return (
             f"Next: mend the model as above, and refit. Until then, a flag{where} says little about its row."
         )
-    return NEXT if summary["n_influential"] else ""
+    return NEXT if summary["n_influential"] or ranking_of(d).past.any() else ""
 
 
 def model_sentence(d: Diagnostics, summary: Mapping[str, Any]) -> str:
@@ -213,7 +213,7 @@ def _influence(d: Diagnostics, summary: Mapping[str, Any]) -> list[Block]:
 
 def counts_by_focus(d: Diagnostics) -> bool:
     """Whether rows are counted by the focus's distance, which is in the chosen errors."""
-    return d.complete and overstates_distances(d) and ranking_of(d).by_focus
+    return d.complete and misscales_distances(d) and ranking_of(d).by_focus
 
 
 def _past(count: int, rule: str) -> str:
@@ -228,8 +228,9 @@ def in_context(d: Diagnostics, summary: Mapping[str, Any]) -> list[str]:
 def _reassurance(d: Diagnostics, summary: Mapping[str, Any]) -> list[str]:
     if not summary["n_influential"] or "groups" in summary or not (shift := shift_bound(d)) < SLIGHT:
         return []
+    row = "row that has a distance" if "leverage_one" in summary["statuses"] else "one row"
     return [
-        f"Even so, no one row moves a coefficient by more than {number(shift, 2)} standard errors. "
+        f"Even so, no {row} moves a coefficient by more than {number(shift, 2)} standard errors. "
         "In a large table, some rows exceed a cut-off that shrinks with n by chance alone."
     ]
 
