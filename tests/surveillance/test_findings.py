@@ -48,6 +48,38 @@ def only(lines):
     return lines.iloc[0]
 
 
+@pytest.mark.parametrize("seed", [0, 2])
+def test_a_gap_is_not_filled_from_a_report_that_is_replaced(seed):
+    """Every third unit is new and erratic. There is no season, so its estimates should be much alike."""
+    rng = np.random.default_rng(seed)
+    counts = rng.poisson(300 * rng.gamma(20, 1 / 20, (96, MONTHS))).astype(float)
+    counts[::3] = np.nan
+    counts[::3, [52, 53, 58, 59]] = (300 * rng.lognormal(0, 1, (32, 4))).round()
+    changed = screened(counts).adjusted().query("reason in ['high', 'low', 'missing']").groupby("unit")
+    both = changed.filter(lambda own: {"missing"} < set(own["reason"])).groupby("unit")["adjusted"]
+    assert len(both) >= 3 and (both.max() < 2 * both.min()).all()
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_shifts_and_regional_lines_are_as_large_as_the_manual_says(seed):
+    """Regions of three units, with changes near the least that is listed."""
+    rng = np.random.default_rng(seed)
+    mean = rng.lognormal(5.5, 1, (90, 1)) * np.ones(MONTHS)
+    mean[::2, 30:] *= rng.uniform(1.7, 2.6, (45, 1)) ** rng.choice([-1, 1], (45, 1))
+    mean *= np.where(rng.random((30, MONTHS)) < 0.05, rng.uniform(1.4, 2.4, (30, MONTHS)), 1).repeat(
+        3, axis=0
+    )
+    unit = np.arange(90).repeat(MONTHS)
+    cases = rng.poisson(mean * rng.gamma(50, 1 / 50, mean.shape)).ravel()
+    table = pd.DataFrame({"unit": unit, "month": np.tile(PERIODS, 90), "zone": unit // 3, "cases": cases})
+    found = undue.screen(table, "unit", "month", "cases", region="zone", influence=False).findings()
+    for kind, least in ("shift", 2), ("region", 1.6):
+        sizes = found["why"][found["kind"] == kind].str.extract(r"([\d.]+) times|(\d+)% of").astype(float)
+        assert len(sizes) >= 5 and ((sizes[0] >= least) | (sizes[1] <= 100 / least + 0.5)).all()
+    moved = found["why"][found["kind"] == "region"].str.extract(r"^(\d+) of (\d+)").astype(int)
+    assert (2 * moved[0] > moved[1]).all()
+
+
 @pytest.mark.parametrize(
     ("kind", "first", "last", "write", "words"),
     [

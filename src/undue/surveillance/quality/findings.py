@@ -27,7 +27,6 @@ COLUMNS = (
 CELL_COLUMNS = ("finding", "indicator", "unit", "period", "reported", "expected", "suspect")
 ENOUGH_EVIDENCE = 8.0  # beyond it an incident is as good as certain, and the cases at stake set the order
 FULL_FACTOR = 3.0  # a count nearer than this to the expected one has only part of its difference weighed
-MOVED_FACTOR = 1.25  # a unit this far from expected is counted as part of its region's event
 STAKE_WEIGHT = 0.7
 ID_KEY = "{}\n{}\n{}"  # the indicator, the owner and the first period
 
@@ -83,8 +82,7 @@ def _lines(cells: pd.DataFrame) -> pd.DataFrame:
     off, log_ratio = reported - cells["expected"], np.log1p(reported) - np.log1p(cells["expected"])
     doubt = np.minimum((log_ratio / np.log(FULL_FACTOR)) ** 2, 1)
     cells = cells.assign(square=(doubt * off) ** 2, zero=cells["reported"] == 0, largest_excess=off)
-    cells["with_region"] = log_ratio * np.sign(cells["size"]) > np.log(MOVED_FACTOR)
-    same = ("kind", "indicator", "unit", "rule", "lasting", "partner")
+    same = ("kind", "indicator", "unit", "rule", "lasting", "typical", "partner")
     any_cell = ("evidence", "differs", "unusual", "under", "neighbours_high", "with_others", "largest_excess")
     groups = cells.groupby("finding")
     return pd.concat(
@@ -92,7 +90,7 @@ def _lines(cells: pd.DataFrame) -> pd.DataFrame:
             groups[list(same)].first(),
             groups[list(any_cell)].max(),
             groups[["reported", "expected", "square"]].sum(min_count=1),
-            groups[["zero", "with_region"]].sum(),
+            groups[["zero", "telling", "with_region"]].sum(),
             groups[["size", "partner_moved"]].mean(),
             groups["period"].agg(start="min", end="max", reports="size"),
         ],

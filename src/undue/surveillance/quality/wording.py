@@ -67,7 +67,7 @@ class _Writer:
             return [f"nothing but zeros {since}", "has the unit closed, or stopped this service?"]
         way, verb = ("up", "rose") if line.size > 0 else ("down", "fell")
         return [
-            f"a step {way} {since}: {size_in_words(line.reported, line.expected)}",
+            f"a step {way} {since}: {_change(line, self.noun)}",
             self._partner(line, verb),
             "has the catchment, the service or the way of counting changed?",
         ]
@@ -129,11 +129,18 @@ class _Writer:
 
     def region(self, line: Any) -> list[str]:
         periods = line.end - line.start + 1
-        among = f"of {line.reports:,} {'units' if periods == 1 else f'reports over {self._periods(periods)}'}"
-        size = f"together {size_in_words(line.reported, line.expected)}"
+        things = "units" if periods == 1 else f"reports over {self._periods(periods)}"
+        among = f"of {line.telling:,} {things}"
+        size = f"{'together ' if isnan(line.typical) else ''}{_change(line, 'one')}"
         rose = line.size > 0
+        small = line.reports - line.telling
+        left_out = f"this leaves out {small:,} with too few cases to tell" if small else ""
         if not rose and 2 * line.zero > line.reports:
-            what, cause = f"{line.zero:,} {among} are zero", "possibly a stock-out or a bad import"
+            left_out = ""
+            what, cause = (
+                f"{line.zero:,} of {line.reports:,} {things} are zero",
+                "possibly a stock-out or a bad import",
+            )
         elif rose:
             what, cause = f"{line.with_region:,} {among} are high", "a possible outbreak or a bad import"
         else:
@@ -142,7 +149,7 @@ class _Writer:
                 "possibly a stock-out, a disruption or a bad import",
             )
         lasting = "a lasting change" if line.lasting else ""
-        return [f"{what}, {size}", lasting, self._partner(line, "rose" if rose else "fell"), cause]
+        return [f"{what}, {size}", lasting, self._partner(line, "rose" if rose else "fell"), cause, left_out]
 
     def _size(self, line: Any) -> str:
         size = size_in_words(line.reported, line.expected)
@@ -166,6 +173,13 @@ class _Writer:
 
     def _name(self, period: int) -> str:
         return str(self.panels[0].calendar.names[period])
+
+
+def _change(line: Any, report: str) -> str:
+    """The size of a shift or of a regional event, by the measure that it was listed for."""
+    if isnan(line.typical):
+        return size_in_words(line.reported, line.expected)
+    return f"the typical {report} at {size_in_words(line.typical, 1)}"
 
 
 def _near(count: float, expected: float) -> bool:

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from undue.surveillance.panel import Bools, Floats, Panel
-from undue.surveillance.quality.forecast import Forecast
+from undue.surveillance.quality.forecast import Forecast, forecast
+from undue.surveillance.quality.incidents.borne_out import borne_out_events, borne_out_shifts
 from undue.surveillance.quality.incidents.cells import KIND, covered, run_cells
 from undue.surveillance.quality.incidents.regional import regional_events
 from undue.surveillance.quality.incidents.repeats import repeats
@@ -18,11 +19,35 @@ from undue.surveillance.quality.incidents.steps import find_steps, large_steps
 from undue.surveillance.quality.incidents.zeros import ZeroRuns
 from undue.surveillance.quality.partial import region_codes
 from undue.surveillance.quality.series import last_at
-from undue.surveillance.quality.suspicion import Workings, critical_score
+from undue.surveillance.quality.suspicion import Scorer, Workings, critical_score
 
 BORNE_OUT = np.log(1.5)
 STAND_IN = 0.25  # the weight, among its neighbours, of a unit that moved with part of its region
 APART = np.log(4)  # a report this far above its region's event has a line of its own
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """What a forecast is made from. The grids are (U, T)."""
+
+    scorer: Scorer
+    trust: Floats
+    movement: Floats
+    level: Floats
+
+    def forecast(self) -> Forecast:
+        return self.scorer.forecast(self.trust, self.movement, self.level)
+
+    def means_without(self, doubted: Bools) -> tuple[Bools, Floats]:
+        """The units that it learnt from a `doubted` report of, and their means from their other reports."""
+        scorer, trust = self.scorer, self.trust * ~doubted
+        units = (trust < self.trust).any(axis=1) & trust.any(axis=1)
+        if not units.any():
+            return units, trust[units]
+        terms = scorer.terms.with_neighbours(self.movement).of(units)
+        return units, forecast(
+            scorer.counts[units], scorer.exposure, trust[units], terms, self.level[units]
+        ).mean
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,11 +68,21 @@ class Expectation:
     shifts: pd.DataFrame
     spells: pd.DataFrame
     regions: pd.DataFrame
+    fit: Fit | None = None  # None where no unit has two reports
 
     @cached_property
     def score(self) -> Floats:
         """Unlike `z`, this is not cleared by a rise among the neighbours or by a regional event."""
         return self.error / self.deviation
+
+    def without(self, suspect: Bools) -> Expectation:
+        """With a `mean` that leans on no `suspect` report, for the counts that replace them and fill gaps."""
+        if self.fit is None:
+            return self
+        units, refitted = self.fit.means_without(suspect)
+        mean = self.mean.copy()
+        mean[units] = refitted
+        return replace(self, mean=mean)
 
     @classmethod
     def of_nothing(cls, panel: Panel) -> Expectation:
@@ -74,14 +109,14 @@ def expect(panel: Panel, workings: Workings | None, false_alarms: float) -> Expe
     # The units in an event give their neighbours the movement that they would have had without it.
     logs = np.select([in_event, in_part], [events.usual, scorer.logs - partial.apart], scorer.logs)
 
-    def refit(trusted: Bools, level: Floats) -> Forecast:
+    def refit(trusted: Bools, level: Floats) -> Fit:
         trust = np.where(trusted.any(axis=1, keepdims=True), trusted, workings.trust)
         movement = scorer.movement(logs - level, np.maximum(trust, in_event + STAND_IN * in_part))
-        return scorer.forecast(trust, movement, level)
+        return Fit(scorer, trust, movement, level)
 
     # Large steps would bend the fit that measures them, and hide among neighbours that step too.
     rough = large_steps(partial.apart, sound, calendar, false_alarms)
-    baseline = refit(believed & (workings.trust > 0), events.level + rough).baseline - rough
+    baseline = refit(believed & (workings.trust > 0), events.level + rough).forecast().baseline - rough
     shifts, level = find_steps(scorer.logs - baseline, sound, calendar, false_alarms)
     runs = spells(np.where(sound, scorer.logs - baseline - level, np.nan), baseline + level, false_alarms)
     level += events.level
@@ -89,7 +124,14 @@ def expect(panel: Panel, workings: Workings | None, false_alarms: float) -> Expe
     # The first reports after a step were doubted only because the step was not known.
     stepped = np.pad(np.diff(level) != 0, ((0, 0), (1, 1)))
     set_aside = covered(pd.concat([copies, runs]), panel.shape)
-    expected = refit(believed & ~set_aside & ((workings.trust > 0) | stepped[:, 1:] | stepped[:, :-1]), level)
+    fit = refit(believed & ~set_aside & ((workings.trust > 0) | stepped[:, 1:] | stepped[:, :-1]), level)
+    expected = fit.forecast()
+    regions = borne_out_events(events.cells(region_codes(panel), scorer.judged), panel.cases, expected.mean)
+    # Where an event has come to nothing, its reports are judged one by one after all.
+    released = in_event & ~covered(regions[~regions["lasting"]], panel.shape)
+    if released.any():
+        in_event, seen = in_event & ~released, seen | released
+        zeros = ZeroRuns.of(scorer.logs, scorer.judged & (released | ~with_region))
     surprise = scorer.surprises(expected, seen, in_part)
 
     error = scorer.judged * (scorer.logs - expected.centre)
@@ -117,7 +159,8 @@ def expect(panel: Panel, workings: Workings | None, false_alarms: float) -> Expe
         with_others=in_part & partial.wide,
         zeros=zero_runs,
         repeats=copies,
-        shifts=shifts,
+        shifts=borne_out_shifts(shifts, panel.cases, expected.mean),
         spells=runs,
-        regions=events.cells(region_codes(panel), scorer.judged),
+        regions=regions,
+        fit=fit,
     )

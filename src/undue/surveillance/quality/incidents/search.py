@@ -26,6 +26,10 @@ INCIDENT = ["kind", "owner", "start"]
 FACTS = {
     "size": 0.0,  # a step's or a regional event's change in log(1 + count)
     "lasting": False,  # it is a step
+    "expected": np.nan,  # the count of such a line's own baseline
+    "typical": np.nan,  # its median report's ratio to that, where its total would understate the change
+    "telling": False,  # the unit expects enough cases to show its region's event
+    "with_region": False,  # and does show it
     "differs": False,  # a count of a flat spell is not the same as the one before
     "rule": -1,
     "unusual": False,  # of those that break the rule, this count is out of line
@@ -51,10 +55,7 @@ def search(
     numbers = range(len(panels))
     alone = list(in_threads(lambda own: expect(panels[own], suspicions[own].workings, false_alarms), numbers))
     partners = together.partners(alone)
-    views = [
-        view if partner is None else together.informed(view, alone[partner])
-        for view, partner in zip(alone, partners, strict=True)
-    ]
+    views = _informed(alone, partners)
 
     moved = together.moved_cases(views, critical_score(false_alarms))
     broken = together.broken_rules(views, rules, moved)
@@ -87,7 +88,19 @@ def search(
         )
 
     cells = pd.concat(list(in_threads(of_indicator, numbers)), ignore_index=True)
-    return _with_counts(cells, views), [view.mean for view in views]
+    # A report can be found suspect although the last fit learnt from it.
+    suspect = cells[cells["suspect"]]
+    doubted = [covered(suspect[suspect["indicator"] == own], panels[own].shape) for own in numbers]
+    refitted = _informed([view.without(grid) for view, grid in zip(alone, doubted, strict=True)], partners)
+    cells = _still_unusual(_with_counts(cells, refitted), views)
+    return cells, [view.mean for view in refitted]
+
+
+def _informed(alone: Sequence[Expectation], partners: Sequence[int | None]) -> list[Expectation]:
+    return [
+        view if partner is None else together.informed(view, alone[partner])
+        for view, partner in zip(alone, partners, strict=True)
+    ]
 
 
 class _Claims:
@@ -145,14 +158,26 @@ def _runs(view: Expectation, kind: int, flagged: Bools, unclaimed: Bools) -> pd.
     return run_cells(kind, chosen, evidence[chosen])
 
 
+def _still_unusual(cells: pd.DataFrame, before: Sequence[Expectation]) -> pd.DataFrame:
+    """Without the high and low lines that owed most of their distance to another suspect report."""
+    line = cells.groupby(["listed_under", *INCIDENT]).ngroup().to_numpy()
+    reported, now, earlier = (
+        np.log1p(np.bincount(line, np.nan_to_num(counts)))[line]
+        for counts in (cells["reported"], cells["expected"], _at(cells, [view.mean for view in before]))
+    )
+    shrunk = (reported - now) * np.sign(reported - earlier) < np.abs(reported - earlier) / 2
+    return cells[~(shrunk & cells["kind"].isin([KIND["high"], KIND["low"]]))].reset_index(drop=True)
+
+
+def _at(cells: pd.DataFrame, grids: Sequence[Floats]) -> Floats:
+    """Each cell's entry in the grid of its indicator."""
+    values: Floats = np.stack(grids)[cells["indicator"], cells["unit"], cells["period"]]
+    return values
+
+
 def _with_counts(cells: pd.DataFrame, views: Sequence[Expectation]) -> pd.DataFrame:
-    indicator, unit, period = (cells[name].to_numpy() for name in ("indicator", "unit", "period"))
-    reported, expected = np.empty((2, len(cells)))
-    for number, view in enumerate(views):
-        own = indicator == number
-        reported[own], expected[own] = view.cases[unit[own], period[own]], view.mean[unit[own], period[own]]
-    # The forecast follows a step, and the line compares with the level before it.
-    lasting = cells["lasting"].to_numpy()
-    expected[lasting] = np.maximum(np.expm1(np.log1p(expected[lasting]) - cells["size"][lasting]), 0)
-    expected[np.isnan(expected) & (indicator != cells["listed_under"])] = 0
-    return cells.assign(reported=reported, expected=expected)
+    expected = np.where(
+        cells["expected"].isna(), _at(cells, [view.mean for view in views]), cells["expected"]
+    )
+    expected[np.isnan(expected) & (cells["indicator"] != cells["listed_under"])] = 0
+    return cells.assign(reported=_at(cells, [view.cases for view in views]), expected=expected)
