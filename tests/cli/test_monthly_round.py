@@ -275,6 +275,19 @@ def test_a_region_that_is_answered_wrong_gets_its_expected_counts(first):
     assert total == pytest.approx(table["cases"][chosen].sum() / 10, rel=0.15)
 
 
+def test_a_regions_correct_step_stays_answered_and_hides_no_event_within_it():
+    table, _ = _north_times(4, "2023-01")
+    table.loc[(table["district"] == "North") & (table["month"] == "2023-12"), "cases"] *= 3
+    step = screened(table=table[table["month"] <= "2023-09"]).findings().query("kind == 'region'")
+    assert step["first"].tolist() == ["2023-01"]
+    assert "no incident" in str(screened(table=table[table["month"] <= "2023-09"], since="last"))
+    log = step.assign(answer="correct")
+    for month, expected in ("2023-10", []), ("2024-01", ["2023-12"]):
+        s = screened(log, table[table["month"] <= month], since="last")
+        assert s.findings().query("kind == 'region'")["first"].tolist() == expected
+        log = s.answer_log()
+
+
 @pytest.mark.parametrize(("own", "fits"), [(300, True), (2000, True), (6000, False)])
 def test_a_regions_corrected_total_holds_its_units_answers(own, fits):
     table, chosen = _north_times(3, "2024-01")

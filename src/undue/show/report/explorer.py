@@ -123,7 +123,7 @@ class Explorer:
             "kind": pd.Index(KINDS).get_indexer(lines["kind"]),
             **{
                 name: lines[name].to_numpy(float)
-                for name in ("start", "end", "reports", "reported", "expected")
+                for name in ("start", "end", "reports", "reported", "expected", "lasting")
             },
         }
 

@@ -47,18 +47,24 @@ def context(s: Screening, summary: dict[str, Any]) -> Iterator[str]:
         name = facts["indicator"]
         subject = f" for {s.short_names[name]!r}" if len(s.parts) > 1 else ""
         yield f"Completeness{subject}: {_completeness(facts)}{_trend(trend[trend['indicator'] == name])}"
-        if stopped := facts["no_longer_due"]:
-            names = listing((f"{one['unit']} (last report {one['last_report']})" for one in stopped), SHOWN)
-            yield (
-                f"No longer counted as due{subject}, after six months of silence "
-                f"or the answer 'closed': {names}"
-                + (f" ({len(stopped):,} in all, which the summary lists)." if len(stopped) > SHOWN else ".")
-            )
+    yield from _no_longer_due(s, summary["completeness"])
     if answers := summary["answers"]:
         said = [f"{answers[status]:,} {words}" for status, words in ANSWER_WORDS.items() if status in answers]
         if others := sum(count for status, count in answers.items() if status not in ANSWER_WORDS):
             said.append(f"{others:,} replaced or about no finding here")
         yield f"Answers: {', '.join(said)}. An answered line stays off the list until it changes or grows."
+
+
+def _no_longer_due(s: Screening, completeness: list[dict[str, Any]]) -> Iterator[str]:
+    """Said once, where the same units have stopped for every indicator."""
+    alike = all(facts["no_longer_due"] == completeness[0]["no_longer_due"] for facts in completeness)
+    for facts in completeness[:1] if alike else completeness:
+        if stopped := facts["no_longer_due"]:
+            subject = "" if alike else f" for {s.short_names[facts['indicator']]!r}"
+            names = listing((f"{one['unit']} (last report {one['last_report']})" for one in stopped), SHOWN)
+            rest = f" ({len(stopped):,} in all, which the summary lists)" if len(stopped) > SHOWN else ""
+            reason = "after six months of silence or the answer 'closed'"
+            yield f"No longer due{subject}, {reason}: {names}{rest}."
 
 
 def to_check(found: dict[str, Any]) -> str:

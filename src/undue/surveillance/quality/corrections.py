@@ -27,6 +27,7 @@ class Decision:
     corrected: float  # the right total over the cells; NaN if none was given
     cells: Cells
     expected: Floats  # for each cell
+    lasting: bool  # its line is a step
 
     @property
     def breadth(self) -> int:

@@ -33,7 +33,7 @@ ID_KEY = "{}\n{}\n{}"  # the indicator, the owner and the first period
 
 @dataclass(frozen=True, eq=False)
 class Findings:
-    """`table` has COLUMNS, and then `evidence`, `reports`, and its periods' positions `start` and `end`.
+    """`table` has COLUMNS, then `evidence`, `reports`, `lasting`, and the positions `start` and `end`.
 
     `cells` has a row for each report or blank that a finding covers. Its `finding` is a row of the table, and
     its `indicator`, `unit` and `period` are positions. Only shifts and regional events overlap others.
@@ -70,7 +70,9 @@ def find_incidents(
     table = _named(lines, panels)
     table["id"] = pd.Series(_ids(table, lines, panels[0]), dtype=str)
     table["why"] = pd.Series(sentences(lines, panels, rules), dtype=str)
-    table = pd.concat([table[list(COLUMNS)], lines[["evidence", "reports", "start", "end"]]], axis=1)
+    table = pd.concat(
+        [table[list(COLUMNS)], lines[["evidence", "reports", "lasting", "start", "end"]]], axis=1
+    )
     cells = cells[list(CELL_COLUMNS)].sort_values("finding", kind="stable", ignore_index=True)
     indicators = tuple(panel.indicator for panel in panels)
     return Findings(table.infer_objects(), cells, tuple(expected), false_alarms, indicators)

@@ -30,6 +30,7 @@ from undue.surveillance.quality.answers import (
 )
 from undue.surveillance.quality.corrections import Decision, corrections
 from undue.surveillance.quality.findings import Findings
+from undue.surveillance.quality.incidents.steps import FEWEST
 
 APPLIED, OPEN, CHANGED, CONFLICT, REPLACED, UNMATCHED = (
     "applied", "open", "changed", "conflict", "replaced", "unmatched",
@@ -104,21 +105,23 @@ def _decided(
     """What an answer about `cells` settles, and whether that is the whole of its line as it is now.
 
     Nobody has seen the periods that a line has gained since. Only a closure explains more blanks or zeros,
-    and a shift that is right explains its own going on: an odd report or a new step in it has its own line.
+    and a step that is right explains its own going on: an odd report or a new step in it has its own line.
     """
-    covered, whole, kind = [cells], False, answer.kind
+    covered, whole, kind, lasting = [cells], False, answer.kind, False
     if answer.line >= 0:
         kind_now = locator.findings.table["kind"].iat[answer.line]
-        kind = kind or kind_now
+        kind, lasting = kind or kind_now, bool(locator.findings.table["lasting"].iat[answer.line])
         own, *others = locator.cells_of(answer.line)
         gained = own.of(locator.cases)[own.period > cells.period.max()]
         still_closed = meaning == CLOSED and not (gained > 0).any()
-        new_level = kind == kind_now == "shift" and meaning == RIGHT and not is_passing(answer.answer)
+        # A region's line is of one kind whether it passes or lasts, so its length tells which was answered.
+        seen_as_step = kind == "shift" or (lasting and len(np.unique(cells.period)) >= FEWEST)
+        new_level = kind == kind_now and seen_as_step and meaning == RIGHT and not is_passing(answer.answer)
         whole = not len(gained) or ((still_closed or new_level) and np.isnan(corrected))
         if whole and np.isnan(corrected):
             covered += [own, *others]
     return [
-        Decision(answer.id, kind, meaning, corrected, one, locator.expected(one, answer.line))
+        Decision(answer.id, kind, meaning, corrected, one, locator.expected(one, answer.line), lasting)
         for one in covered
     ], whole
 
@@ -179,10 +182,14 @@ def _wholly_answered(decisions: Sequence[Decision], panels: Sequence[Panel], fin
     """The findings whose every cell has an answer. New data can split a line, or change its id."""
     answered = np.zeros((len(panels), *panels[0].shape), np.uint8)
     # An answer about a region or a shift says nothing of one odd report within it, nor the other way round.
-    bit_of = {"region": 2, "shift": 4}
+    # Nor does one about a region's step say anything of a passing event within that.
+    bit_of = {("region", False): 2, ("region", True): 4, ("shift", False): 8, ("shift", True): 8}
     for one in decisions:
-        answered[one.cells.indicator, one.cells.unit, one.cells.period] |= bit_of.get(one.kind, 1)
-    cells, needed = findings.cells, findings.table["kind"].map(bit_of).fillna(1).to_numpy(np.uint8)
+        answered[one.cells.indicator, one.cells.unit, one.cells.period] |= bit_of.get(
+            (one.kind, one.lasting), 1
+        )
+    cells, kinds = findings.cells, zip(findings.table["kind"], findings.table["lasting"], strict=True)
+    needed = np.array([bit_of.get(kind, 1) for kind in kinds], np.uint8)
     lacking = answered[cells["indicator"], cells["unit"], cells["period"]] & needed[cells["finding"]] == 0
     return np.bincount(cells["finding"], lacking, len(needed)) == 0
 

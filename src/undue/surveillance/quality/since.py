@@ -8,7 +8,6 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from undue.errors import counted
 from undue.files.names import fold
 from undue.files.periods import Calendar, first_period
 from undue.surveillance.activity import SILENT_YEARS
@@ -33,8 +32,8 @@ def notes_on_the_end(calendar: Calendar, stop: int) -> Iterator[str]:
     if len(later := calendar.names[stop:]):
         span = later[0] if len(later) == 1 else f"{later[0]} to {later[-1]}"
         yield (
-            f"Nothing is counted as missing in the last {counted(len(later), 'period')} ({span}), for which "
-            f"no unit has reported yet. The findings and completeness end with {calendar.names[stop - 1]}. "
+            f"Nothing is counted as missing for {span}, since no unit has reported that yet. "
+            f"The findings and completeness end with {calendar.names[stop - 1]}. "
             f"If those reports are overdue, give --since {calendar.labels[stop]}."
         )
 
@@ -46,7 +45,7 @@ def news_of_stopping(calendar: Calendar) -> int:
 
 def old_shifts(lines: pd.DataFrame, first: int) -> pd.Series:
     """A step before period `first` may last until now, but it is no news of the chosen periods."""
-    return (lines["kind"] == "shift") & (lines["start"] < first)
+    return ((lines["kind"] == "shift") | lines["lasting"]) & (lines["start"] < first)
 
 
 def listed_lines(findings: Findings, memory: Memory, since: object, first: int, per_year: int) -> Bools:

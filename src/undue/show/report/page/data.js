@@ -34,9 +34,9 @@ const units = data.units.name.map((name, at) => {
   return { at, name, region, key, lon: data.units.lon[at] ?? NaN, lat: data.units.lat[at] ?? NaN };
 });
 const { reasons, ...packedLines } = data.lines;
-const lines = records(packedLines).map(({ owner, indicator, kind, why, start, end, reports, reported, expected }) => ({
+const lines = records(packedLines).map(({ owner, indicator, kind, why, start, end, reports, reported, expected, lasting }) => ({
   unit: data.kinds[kind] === "region" ? null : units[owner], region: units[owner].region,
-  kind: data.kinds[kind], why: reasons[why], indicator, start, end, reported, expected,
+  kind: data.kinds[kind], why: reasons[why], indicator, start, end, reported, expected, step: data.kinds[kind] === "shift" || lasting > 0,
   // The runs of periods that it covers, first and last: two swapped reports may lie far apart.
   runs: data.kinds[kind] === "swapped" && reports === 2 && end > start + 1 ? [[start, start], [end, end]] : [[start, end]],
 }));

@@ -58,7 +58,7 @@ function draw() {
   for (const entry of all("#series-key li")) entry.hidden = !byId("series").querySelector(`.${entry.className}:not([d=""])`);
 
   // A round's heat map reaches back to its earlier findings, but not to the start of an old shift.
-  const starts = scope.timed ? [] : scope.lines.map((line) => (line.kind === "shift" ? line.end : line.start));
+  const starts = scope.timed ? [] : scope.lines.map((line) => (line.step ? line.end : line.start));
   const mapWidth = width > 600 ? Math.round(0.32 * width) : width;
   drawMap(byId("map"), mapWidth, ranked, linkTo);
   const beside = width > 600 && !byId("map").closest("figure").hidden, from = starts.reduce((a, b) => Math.min(a, b), scope.periods[0]);

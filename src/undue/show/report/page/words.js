@@ -25,25 +25,29 @@ function* opening(scope) {
   if (own.length) yield `Start with ${placeOf(own[0]).replace(/^All/, "all")}, ${lineWords(own[0])}${own[0].why.endsWith("?") ? "" : "."}`;
   for (const line of scope.shared.slice(0, 1)) yield `Reports from here are part of a finding for ${placeOf(line).replace(/^All/, "all")}, ${lineWords(line)}.`;
   if (own.length > missingIn(own) && !scope.sifted) yield [...kindsFound(scope)].join(" ");
-  const earlier = scope.timed ? 0 : own.filter((line) => (line.kind === "shift" ? line.start : line.end) < periods[0]).length;
+  const earlier = scope.timed ? 0 : own.filter((line) => (line.step ? line.start : line.end) < periods[0]).length;
   if (earlier) yield `The list keeps ${counted(earlier, "finding")} from earlier periods, still open or reported late.`;
   const reporting = bySize(scope).filter(({ at }) => members.some((unit) => due[seriesOf(unit, at)].periods));
   if (!reporting.length) yield "There are no reports from here.";
-  for (const total of reporting.slice(0, MOST_OPENING)) {
-    yield* dueWords(scope, total.at);
-    if (total.reported) yield totalWords(total, scope.years);
-  }
+  const shown = reporting.slice(0, MOST_OPENING), stopped = shown.map(({ at }) => stoppedNames(scope, at));
+  for (const total of shown) yield [dueWords(scope, total.at), total.reported && totalWords(total, scope.years)].filter(Boolean).join(" ");
+  // Said once, where the same units have stopped for every indicator.
+  const alike = new Set(stopped).size === 1;
+  for (const [place, names] of stopped.slice(0, alike ? 1 : undefined).entries())
+    if (names) yield `No longer due${alike ? "" : ofIndicator(shown[place].at, " for ")}, after six months of silence or the answer “closed”: ${names}.`;
   if (reporting.length > MOST_OPENING) yield `These are the largest ${MOST_OPENING} of ${reporting.length} indicators. Choose another above, or see the totals below.`;
 }
 
-function* dueWords({ members, periods }, at) {
-  const facts = completeness(members, [at], periods), stopped = noLongerDue(members, at, periods), subject = ofIndicator(at, " for ");
-  yield facts.due ? `Completeness${subject}: ${grouped(facts.reports)} of the ${counted(facts.due, "report")} due came in (${completenessWords(facts)}).`
+function dueWords({ members, periods }, at) {
+  const facts = completeness(members, [at], periods), subject = ofIndicator(at, " for ");
+  return facts.due ? `Completeness${subject}: ${grouped(facts.reports)} of the ${counted(facts.due, "report")} due came in (${completenessWords(facts)}).`
     : `No report was due${subject} in these periods.`;
-  if (!stopped.length) return;
+}
+
+function stoppedNames({ members, periods }, at) {
+  const stopped = noLongerDue(members, at, periods);
   const names = stopped.slice(0, MOST_NAMED).map(({ unit, silence }) => `${unit.name} (last report ${data.periods[silence - 1]})`);
-  const others = stopped.length > MOST_NAMED ? `, and ${grouped(stopped.length - MOST_NAMED)} more` : "";
-  yield `No longer counted as due${subject}, after six months of silence or the answer “closed”: ${names.join(", ")}${others}.`;
+  return names.join(", ") + (stopped.length > MOST_NAMED ? `, and ${grouped(stopped.length - MOST_NAMED)} more` : "");
 }
 
 function totalWords({ at, reported, cleaned, completed }, years) {

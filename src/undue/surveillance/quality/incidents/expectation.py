@@ -41,7 +41,7 @@ class Fit:
     def means_without(self, doubted: Bools) -> tuple[Bools, Floats]:
         """The units that it learnt from a `doubted` report of, and their means from their other reports."""
         scorer, trust = self.scorer, self.trust * ~doubted
-        units = (trust < self.trust).any(axis=1) & trust.any(axis=1)
+        units = np.asarray((trust < self.trust).any(axis=1) & trust.any(axis=1))
         if not units.any():
             return units, trust[units]
         terms = scorer.terms.with_neighbours(self.movement).of(units)
