@@ -23,7 +23,7 @@ MOST_SEARCHED_LEVELS = 200  # the search for peaks forms their dummies
 
 
 class Start(NamedTuple):
-    eta: Floats  # for every input row, from a fit to these rows or more
+    eta: Floats  # for every input row, from a fit to these rows or more; NaN where separated
     nuisance: Floats
     several_peaks: bool = False  # and this is the highest
 
@@ -74,6 +74,8 @@ def highest_peak(rows: Rows, codes: Sequence[Ints]) -> Start | None:
 def solve(rows: Rows, codes: Sequence[Ints], start: Start | None = None) -> Solution:
     """`codes` hold each row's level in each factor."""
     given = kept = np.flatnonzero(rows.prior() > 0)
+    if start is not None:  # a row that is separated stays so without any others
+        kept = kept[~np.isnan(start.eta[kept])]
     while True:
         kept = kept[overlapping(rows.family, rows.y, codes, kept)]
         part, factors = _part(rows, codes, kept)
@@ -125,8 +127,8 @@ def _fit(rows: Rows, factors: Factors, positions: Ints, start: Start | None) -> 
     else:
         newton = Newton(rows, x, factors)
         try:
-            if start is None or np.isnan(start.eta[positions]).any():  # as for a separated row
-                peak = newton.peak(newton.first_guess(nuisance if start is None else start.nuisance))
+            if start is None:
+                peak = newton.peak(newton.first_guess(nuisance))
             else:
                 peak = newton.peak(newton.at(start.eta[positions], start.nuisance))
             if peak is None:
