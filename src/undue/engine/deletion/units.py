@@ -72,15 +72,16 @@ class Polynomial:
 
 
 def solve_deletions(
-    equations: Equations, theta: Floats, information: Floats, count: int
+    equations: Equations, theta: Floats, information: Floats, count: int, rank_one: bool = False
 ) -> tuple[Floats, Bools]:
     """The parameters without each of `count` deletions, and which are settled. The caller refits the others.
 
     `theta` is the full fit, and `information` minus the total's derivative there, which must be positive
-    definite. A root is not checked for being in range or a maximum.
+    definite. A root is not checked for being in range or a maximum. `rank_one` says that each deletion
+    takes information only along its own score, so that its first two steps show how quickly it settles.
     """
     with np.errstate(all="ignore"):
-        return _Search(equations, theta, information, count).run()
+        return _Search(equations, theta, information, count).run(rank_one)
 
 
 def solve_profiled(
@@ -102,11 +103,12 @@ class _Search:
         self.at_fit = self.defect[:1].copy()
         self.shift, self.settled = np.zeros((count, q)), np.ones(count, bool)
 
-    def run(self) -> tuple[Floats, Bools]:
+    def run(self, rank_one: bool = False) -> tuple[Floats, Bools]:
         count, q = self.shift.shape
-        for span in self._parts(self.every):
-            self.shift[span] = self._remaining(span, self.shift[span])
+        first = in_threads(lambda part: self._remaining(part, self.shift[part]), self._parts(self.every))
+        self.shift = np.vstack(list(first))
         lengths = _length(self.shift)
+        self.last_step = lengths.copy() if rank_one else np.full(count, np.inf)
         radius = max(float(np.median(np.nan_to_num(lengths))), LEAST_SHIFT)
         sample = np.random.default_rng(0).permutation(count)[:PROBES]
         for degree in 2, 3:
@@ -128,7 +130,9 @@ class _Search:
         return self.parameters(self.shift), self.settled
 
     def parameters(self, shift: Floats) -> Floats:
-        return self.theta + shift @ self.root.T
+        found = shift @ self.root.T
+        found += self.theta
+        return found
 
     def total(self, shift: Floats) -> Floats:
         return self._whitened(self.equations.total(self.parameters(shift)))
@@ -154,9 +158,11 @@ class _Search:
 
     def _solve(self, deletions: Ints) -> None:
         parts = self._parts(deletions)
-        found = in_threads(lambda part: find_roots(self._remaining, part, self.shift[part]), parts)
+        found = in_threads(
+            lambda part: find_roots(self._remaining, part, self.shift[part], last=self.last_step[part]), parts
+        )
         for part, (shift, settled) in zip(parts, found, strict=True):
-            self.shift[part], self.settled[part] = shift, settled
+            self.shift[part], self.settled[part], self.last_step[part] = shift, settled, np.inf
 
     def _correct(self, deletions: Ints) -> Bools:
         """Take one true pass for each and solve again, and say which of them that moved too far."""
@@ -223,13 +229,16 @@ def interpolate(rise: Callable[[Floats], Floats], q: int, degree: int, radius: f
     return Polynomial([part / radius**order for order, part in enumerate(parts, start=1)])
 
 
-def find_roots(score: Score, deletions: Ints, shift: Floats, share: float = 0.1) -> tuple[Floats, Bools]:
+def find_roots(
+    score: Score, deletions: Ints, shift: Floats, share: float = 0.1, last: Floats | float = np.inf
+) -> tuple[Floats, Bools]:
     """Step along the score, which is Newton's step at the full information, or by Newton's own if slow.
 
-    A root is settled once its error is within `share` of the tolerance.
+    A root is settled once its error is within `share` of the tolerance. `last` is the length of any step
+    along the same score that led to `shift`, which shows how quickly the steps shrink.
     """
     active, settled = np.arange(len(deletions)), np.zeros(len(deletions), bool)
-    last, slow = np.full(len(deletions), np.inf), np.zeros(len(deletions), bool)
+    last, slow = np.full(len(deletions), last), np.zeros(len(deletions), bool)
     for _ in range(MOST_ROUNDS):
         step = score(deletions[active], shift[active])
         if (newton := slow[active]).any():

@@ -102,7 +102,7 @@ def _uphill(information: Floats, vectors: Floats) -> Floats:
     return np.asarray(solved, np.float64)
 
 
-def _nuisance_step(
+def nuisance_step(
     family: Family, nuisance: Floats, slope: Floats, curvature: Floats, mean_y: Floats
 ) -> Floats:
     """Newton's step on the profile likelihood, whose curvature is (B, m, m), within the bounds."""
@@ -141,7 +141,7 @@ def newton_step(
     step, adjustment = solved[..., 0], solved[..., 1:]
     slope = sums.gradient[:, p:] - np.vecdot(cross.mT, step[:, None])
     curvature = sums.information[:, p:, p:] - cross.mT @ adjustment
-    change = _nuisance_step(objective.family, nuisance, slope, curvature, mean_y)
+    change = nuisance_step(objective.family, nuisance, slope, curvature, mean_y)
     gain = np.vecdot(step, gradient) + np.vecdot(slope, change)
     return step - np.vecdot(adjustment, change[:, None]), change, gain
 

@@ -104,7 +104,8 @@ class Deleter:
         order = order_by_code(levels.level[some_row])
         numbers[order] = np.arange(count)
         equations = SetEquations(levels, numbers[sets])
-        theta, settled = solve_deletions(equations, np.zeros(len(information)), information, count)
+        at_fit, rank_one = np.zeros(len(information)), single and not self.free
+        theta, settled = solve_deletions(equations, at_fit, information, count, rank_one)
         moves.settled[order] = settled & equations.well_posed(len(information))
         shift, moves.nuisance[order] = levels.split(theta)
         moves.change[order] = -shift[:, : len(self.within.z)]

@@ -7,7 +7,7 @@ from undue.engine.estimators.glm.rows import Rows
 from undue.engine.likelihood.derivatives import Derivatives
 from undue.engine.likelihood.families import Family
 from undue.engine.likelihood.nuisance import NuisanceTerms, Summary, each
-from undue.engine.solve.newton import _nuisance_step
+from undue.engine.solve.newton import nuisance_step
 
 CONVERGED = 1e-19  # the squared length of a step, in standard errors
 STALLED = 1e-8  # with steps this short, a score that still halves is on its way to 0
@@ -85,7 +85,7 @@ def profile_step(
     """Newton's step in the nuisance parameters, from the derivatives of their profile likelihood."""
     if not len(slope):
         return np.zeros(len(nuisance))
-    return _nuisance_step(family, nuisance[None], slope[None], information[None], np.array([mean_y]))[0]
+    return nuisance_step(family, nuisance[None], slope[None], information[None], np.array([mean_y]))[0]
 
 
 def unit_of(family: Family, weight: float, y: float, pearson: float) -> float:
