@@ -29,6 +29,7 @@ def reweighted(
     assert within.weights is not None
     state = np.tile(np.append(solution.eta, solution.nuisance), (count, 1))
     settled, active = np.zeros(count, bool), np.arange(count)
+    flattest = np.ones(count)  # the least share of the information left along any step so far
     metric = direction = before = np.zeros(0)
     for steps in range(MOST_STEPS):
         now, prior = state[active], weights[active]
@@ -59,7 +60,8 @@ def reweighted(
         state[active, : n + m] += direction * np.minimum(stride, 0.7 / (reach + TINY))[:, None]
         moved = np.linalg.norm((state[active, :n] - solution.eta) * within.weights @ within.z.T, axis=1)
         allowed = TOLERANCE * np.maximum(moved, LEAST_SHIFT * sd)
-        settled[active] = np.sqrt(length) < allowed * np.clip(left, FLAT, 1)
+        flattest[active] = np.clip(left, FLAT, flattest[active])
+        settled[active] = np.sqrt(length) < allowed * flattest[active]
         going = ~settled[active] & (left > FLAT)
         if family.can_separate:  # a score that has all but vanished may be on its way to 0
             faded = np.abs(point.score()) < FLAT * np.abs(solution.point.score())
