@@ -106,7 +106,8 @@ class _Search:
     def run(self, rank_one: bool = False) -> tuple[Floats, Bools]:
         count, q = self.shift.shape
         first = in_threads(lambda part: self._remaining(part, self.shift[part]), self._parts(self.every))
-        self.shift = np.vstack(list(first))
+        for part, step in zip(self._parts(self.every), first, strict=True):
+            self.shift[part] = step
         lengths = _length(self.shift)
         self.last_step = lengths.copy() if rank_one else np.full(count, np.inf)
         radius = max(float(np.median(np.nan_to_num(lengths))), LEAST_SHIFT)

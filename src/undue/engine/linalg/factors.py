@@ -112,14 +112,18 @@ class Elimination:
         self._triangle = whole or Triangle.of(schur, np.asarray(factors.redundant))
         self.rank += int(self._triangle.kept.sum())
 
-    def response_to(self, scores: Floats) -> Floats:
-        """D (D'WD)^- D' times each line: the fitted values, where `scores` are weights times values."""
-        factors, fitted = self.factors, np.empty(scores.shape)
-        main = np.array(self._each(lambda j: np.bincount(factors.level, scores[j], factors.levels), scores))
-        main /= self.totals
+    def response_to(self, values: Floats, weights: Floats | None = None) -> Floats:
+        """D (D'WD)^- D' times each line's scores, which are weights times values: the fitted values."""
+        factors, fitted = self.factors, np.empty(values.shape)
+
+        def sums_of(j: int) -> tuple[Floats, Floats]:
+            scores = times(values[j], weights)
+            return np.bincount(factors.level, scores, factors.levels), level_sums(factors, scores)
+
+        main, sums = map(np.array, zip(*self._each(sums_of, values), strict=True))
+        main = main / self.totals
         if factors.others:
-            sums = self._each(lambda j: level_sums(factors, scores[j]), scores) - main @ self._table
-            other = self._triangle.solve(sums)
+            other = self._triangle.solve(sums - main @ self._table)
             main -= other @ self._table.T / self.totals
 
         def spread(j: int) -> None:
@@ -127,16 +131,16 @@ class Elimination:
             for columns in factors.others:
                 fitted[j] += other[j].take(columns, mode="clip")
 
-        self._each(spread, scores)
+        self._each(spread, values)
         return fitted
 
     def residuals(self, values: Floats) -> Floats:
         """What the effects leave of each line."""
-        left = self.response_to(times(values, self.weights))
+        left = self.response_to(values, self.weights)
         np.subtract(values, left, out=left)
         # Where most of a line has cancelled, a second round removes the first one's rounding error.
         if (again := np.vecdot(left, left) < 1e-4 * np.vecdot(values, values)).any():
-            left[again] -= self.response_to(times(left[again], self.weights))
+            left[again] -= self.response_to(left[again], self.weights)
         return left
 
     def variances(self) -> Floats:

@@ -98,7 +98,8 @@ class Levels:
         for levels, table in by_size(self.level, len(rows)):
             self.group[levels], self.place[levels] = len(self.groups), np.arange(len(levels))
             at = np.where(table >= 0, table, table[:, :1])
-            lines, weights = z.take(at, axis=1).swapaxes(0, 1).copy(), rows.prior()[at] * (table >= 0)
+            lines = np.stack([line.take(at) for line in z], axis=1)
+            weights = times((table >= 0) * 1.0, None if rows.weights is None else rows.weights[at])
             self.groups.append(_Alike(levels, at, lines, rows.y[at], solution.eta[at], weights))
 
     def information(self) -> Floats:
@@ -162,8 +163,8 @@ class SetEquations:
 
     def own_changes(self, theta: Floats, rows: Ints) -> Floats:
         """Where the sets are these single rows: each one's linear predictor, less that without it."""
-        z = self.levels.z.take(rows, axis=1)
-        return -self.effects(theta)[2] - np.einsum("iq,qi->i", theta[:, : len(z)], z)
+        slopes = sum(line.take(rows) * theta[:, j] for j, line in enumerate(self.levels.z))
+        return -self.effects(theta)[2] - slopes
 
     def well_posed(self, q: int) -> Bools:
         """False for a set that separates a level, and may so leave one of the q parameters undetermined."""
