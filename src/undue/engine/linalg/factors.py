@@ -116,7 +116,7 @@ class Elimination:
         """D (D'WD)^- D' times each line's scores, which are weights times values: the fitted values."""
         factors, fitted = self.factors, np.empty(values.shape)
 
-        def sums_of(j: int) -> tuple[Floats, Floats]:
+        def sums_of(j: int) -> tuple[Any, Floats]:
             scores = times(values[j], weights)
             return np.bincount(factors.level, scores, factors.levels), level_sums(factors, scores)
 

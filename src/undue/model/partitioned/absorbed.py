@@ -149,7 +149,7 @@ def _counted(designer: Designer, share: Share, frame: pd.DataFrame, _dropped: In
     rows = share.positions[accompanied([share.panel.level[share.positions]])]
     ways = [_hashed(way.labels)[way.codes[rows]] for way in designer(frame).errors.clusters]
     main, *small = factors = [levels[rows] for levels in (share.panel.level, *share.panel.others)]
-    nested = np.array([[is_nested(level, way) for way in ways] for level in factors], bool)
+    nested = np.array([[is_nested(level, way) for way in ways] for level in factors], np.bool_)
     clusters = [
         np.array([level, *ways], np.uint64)[:, np.unique(level, return_index=True)[1]] for level in small
     ]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from undue.engine.arrays import Bools, Ints
 from undue.engine.linalg.within import Within
@@ -35,7 +36,7 @@ def fixest_count(codes: Sequence[Ints], clusters: Sequence[Ints]) -> tuple[int, 
     return effects, kept
 
 
-def is_nested(level: Ints, cluster: Ints) -> bool:
+def is_nested(level: Ints, cluster: NDArray[np.integer]) -> bool:
     one_of_each = np.empty(level.max(initial=0) + 1, cluster.dtype)
     one_of_each[level] = cluster
     return bool((one_of_each[level] == cluster).all())

@@ -99,7 +99,7 @@ class Levels:
             self.group[levels], self.place[levels] = len(self.groups), np.arange(len(levels))
             at = np.where(table >= 0, table, table[:, :1])
             lines = np.stack([line.take(at) for line in z], axis=1)
-            weights = times((table >= 0) * 1.0, None if rows.weights is None else rows.weights[at])
+            weights = times((table >= 0).astype(float), None if rows.weights is None else rows.weights[at])
             self.groups.append(_Alike(levels, at, lines, rows.y[at], solution.eta[at], weights))
 
     def information(self) -> Floats:

@@ -120,19 +120,19 @@ class Newton:
 def _true_response(within: Within, observed: Floats, scores: Floats) -> Floats:
     """`within.response_to`, under the observed information, of which some rows' may be below 0.
 
-    Conjugate gradients find it, or stop uphill where the likelihood curves upwards (Nocedal and Wright 2006,
-    algorithm 7.1). With only positive weights, Newton's method would crawl.
+    Conjugate gradients find it, or stop uphill where the likelihood curves upwards (Nocedal and Wright 2006).
+    With only positive weights, Newton's method would crawl.
     """
     response = np.zeros(len(scores))
-    direction = within.response_to(scores[None])[0]
-    left = first = scores @ direction
+    # Near the peak most of the scores cancel. Project again, or their rounding error would steer the steps.
+    direction = ascent = within.response_to(times(within.response_to(scores[None]), within.weights))[0]
+    left = first = times(ascent, within.weights) @ ascent
     for steps in range(MOST_INNER_STEPS):
         if not (curvature := (observed * direction) @ direction) > 1e-6 * left:
             return response if steps else direction
         response += direction * (left / curvature)
-        scores = scores - observed * direction * (left / curvature)
-        ascent = within.response_to(scores[None])[0]
-        left, last = scores @ ascent, left
+        ascent = ascent - within.response_to((observed * direction)[None])[0] * (left / curvature)
+        left, last = times(ascent, within.weights) @ ascent, left
         if left < 1e-10 * first:
             break
         direction = ascent + direction * (left / last)
