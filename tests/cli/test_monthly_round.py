@@ -397,6 +397,12 @@ def test_blank_newest_periods_are_yet_to_come(blank_from):
     assert _gaps(overdue)["last"].tolist() == [blank_from] * 24 and "0 of the 24 reports" in str(overdue)
 
 
+def test_a_small_units_blank_is_no_zero_in_a_period_yet_to_come():
+    table = reports("2024-02")
+    table["cases"] = table["cases"].mask(table["unit"] == "N9", 1).mask(table["month"] == "2024-02")
+    assert "2024-01: " in str(screened(table=table, since="last", blank="zero"))[:30]
+
+
 @pytest.mark.parametrize("said", [["correct?", None], ["wrong (?)", 300], ["still checking", 300]])
 def test_a_doubtful_answer_keeps_its_line_and_changes_no_total(said):
     for answers in answered(N1=said), screened(answered(N1=said)).answer_log():

@@ -40,7 +40,8 @@ def blanks_that_are_zeros(cases: Floats, calendar: Calendar, covered: Bools) -> 
     `covered` (T,) marks the periods that lie within some file of the reports.
     """
     reported = ~np.isnan(cases)
-    active = active_periods(reported, calendar, len(covered) - int(covered[::-1].argmax()))
+    stop = len(covered) - int(covered[::-1].argmax())
+    active = active_periods(reported, calendar, stop)
     before = ~np.logical_or.accumulate(reported, axis=1)
     known = active & covered
     # A negative binomial count is 0 with chance (1 + mean / size) ^ -size.
@@ -49,6 +50,9 @@ def blanks_that_are_zeros(cases: Floats, calendar: Calendar, covered: Bools) -> 
     for run in (before, ~active & ~before, active & ~covered):
         plausible = (log_chance * run).sum(axis=1) > np.log(UNLIKELY)
         zeros |= run & (plausible & reported.any(axis=1))[:, None]
+    # Periods after the last count are yet to come, unless all the units together could have had no case.
+    if log_chance[active[:, stop - 1], stop:].sum() < np.log(UNLIKELY):
+        zeros[:, stop:] = False
     return zeros
 
 
