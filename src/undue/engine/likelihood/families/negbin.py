@@ -16,10 +16,12 @@ from undue.engine.likelihood.condense import condensed
 from undue.engine.likelihood.derivatives import Terms
 from undue.engine.likelihood.families.poisson import Poisson
 from undue.engine.likelihood.nuisance import Nuisance, NuisanceTerms, Summary
+from undue.engine.likelihood.support import Response
 
 HEAD = 8  # terms added one by one; Euler-Maclaurin is then good to 1e-11
 NEAR_LIMIT = 0.01  # the alpha below which differences that cancel are found by a power series
 MANY_COUNTS = 2000  # distinct ones in a batch; with fewer, condensing them costs more than it saves
+LARGEST_MEDIAN = 1e10  # k is good to about 1e-16 times the usual count
 _STEPS = np.arange(1.0, HEAD)[:, None]
 _ORDERS = np.arange(12, -1, -1)
 _SERIES = (-1.0) ** _ORDERS * (_ORDERS + 1) * (_ORDERS + 2) / (_ORDERS + 3)
@@ -56,6 +58,14 @@ class NegativeBinomial(Poisson):
 
     def overdispersion(self, *nuisance: Floats) -> Floats:
         return nuisance[0]
+
+    def checked(self, response: Response) -> Floats:
+        huge = response.y > LARGEST_MEDIAN
+        live = np.broadcast_to(response.live, huge.shape)
+        if 2 * np.count_nonzero(huge & live) > np.count_nonzero(live):
+            remedy = "Most rows are, so k would lose its digits. Use family gamma with the log link."
+            response.refuse(huge, f"is above {LARGEST_MEDIAN:g}", remedy)
+        return super().checked(response)
 
     def terms(self, y: Floats, t: Floats, *nuisance: Floats) -> Terms:
         mean, alpha = np.exp(t), nuisance[0]
