@@ -13,8 +13,8 @@ from undue.engine.arrays import Floats, Ints, rows_by_code, times
 from undue.engine.estimators.capabilities import HasPredictive
 from undue.engine.estimators.glm.bands import fit_in_bands
 from undue.engine.estimators.glm.rows import Rows
-from undue.engine.estimators.interface import Fitted
-from undue.engine.estimators.stacked import Member, PredictiveStack, Stacked
+from undue.engine.estimators.interface import Fitted, Status
+from undue.engine.estimators.stacked import Member, PredictiveStack, Refusal, Stacked
 from undue.engine.likelihood.families import family_of
 from undue.errors import InputError, unknown
 from undue.model.design import Design
@@ -40,7 +40,7 @@ def fit_design(design: Design, data: Prepared, codes: Ints | None, method: str |
         widths = None if design.own is None else design.own.widths
         return fit_in_bands(rows_of(design, data, codes), widths, method or "exact")
     if codes is not None:
-        return _fit_each_group(design, codes, method)
+        return _fit_each_group(design, data, codes, method)
     # Each kind's module checks its part of the design, and has `fit(design, data, method)`.
     return import_module(f"undue.model.kinds.{kind}").fit(design, data, method)
 
@@ -76,21 +76,24 @@ def check_method(method: str | None) -> None:
         raise unknown("method", method, METHODS)
 
 
-def _fit_each_group(design: Design, codes: Ints, method: str | None) -> Fitted:
+def _fit_each_group(design: Design, data: Prepared, codes: Ints, method: str | None) -> Fitted:
     """A group that cannot be fitted does not stop the others, unless none can be."""
-    members, reasons, count = [], {}, int(codes.max(initial=-1)) + 1
+    members, refusals, count = [], {}, int(codes.max(initial=-1)) + 1
     for model, rows in enumerate(rows_by_code(codes)):
         alone = design.group(model, rows)
         try:
             fit = fit_design(alone, prepare(alone), None, method)
         except InputError as error:
-            reasons[model] = str(error)
+            usable = len(rows) if data.weights is None else np.count_nonzero(data.weights[rows])
+            status = Status.NO_FIT if usable > len(alone.columns) else Status.TOO_FEW_ROWS
+            refusals[model] = Refusal(str(error), status, rows)
         else:
             members.append(Member(fit, np.array([model]), rows))
     if not members:
-        raise InputError(f"No group can be fitted. {next(iter(reasons.values()), '')}")
+        reason = next((refusal.reason for refusal in refusals.values()), "")
+        raise InputError(f"No group can be fitted. {reason}")
     stack = PredictiveStack if isinstance(members[0].fit, HasPredictive) else Stacked
-    return stack(members, (len(codes), design.x.shape[1]), count, reasons)
+    return stack(members, (len(codes), design.x.shape[1]), count, refusals)
 
 
 def fit_partitions(

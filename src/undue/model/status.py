@@ -14,6 +14,8 @@ def failure(outcome: int, n: int, columns: int, family: Family | None = None) ->
             f"The model has {counted(columns, 'coefficient')} and only {counted(n, 'usable row')}. "
             "Diagnostics need more rows than coefficients: add rows or use fewer terms."
         )
+    if outcome == Status.NO_FIT:
+        return "Its group could not be fitted. The result's notes say why."
     if outcome == Status.REFIT_FAILED:
         return "The function fails on the rows that remain."
     if outcome == Status.NO_PREDICTORS:

@@ -35,6 +35,7 @@ class Status(IntEnum):
     NO_PREDICTORS = 8  # x is 0 in every row
     MISSING = 9
     REFIT_FAILED = 10  # the user's own function raised
+    NO_FIT = 11  # for a reason of its kind of model, which a note gives
 
 
 STATUS_WORDS = tuple(status.name.lower() for status in Status)

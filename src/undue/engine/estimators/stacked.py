@@ -18,12 +18,19 @@ class Member(NamedTuple):
     rows: Ints
 
 
+class Refusal(NamedTuple):
+    """Of a model that is in no member."""
+
+    reason: str
+    status: Status
+    rows: Ints
+
+
 class Stacked(Fitted):
     def __init__(
-        self, members: Sequence[Member], shape: tuple[int, int], models: int, reasons: Mapping[int, str]
+        self, members: Sequence[Member], shape: tuple[int, int], models: int, refusals: Mapping[int, Refusal]
     ) -> None:
-        """`reasons` says why each model that is in no member could not be fitted."""
-        self.members, self.shape, self.models, self.reasons = members, shape, models, reasons
+        self.members, self.shape, self.models, self.refusals = members, shape, models, refusals
         for name in "title", "method", "nuisance_names", "estimates_nuisance", "measures":
             setattr(self, name, getattr(members[0].fit, name))
         self.exact = all(member.fit.exact for member in members)
@@ -32,7 +39,10 @@ class Stacked(Fitted):
     @lazy
     def estimates(self) -> Estimates:
         parts = [(member.models, member.fit.estimates) for member in self.members]
-        return Estimates.joined(parts, self.models, self.shape[1], len(self.nuisance_names))
+        joined = Estimates.joined(parts, self.models, self.shape[1], len(self.nuisance_names))
+        for model, refusal in self.refusals.items():
+            joined.status[model] = refusal.status
+        return joined
 
     @lazy
     def _fitted(self) -> list[Member]:
@@ -44,8 +54,8 @@ class Stacked(Fitted):
         return self._by_row([member.fit.used for member in self.members], False)
 
     def notes(self, model: int) -> Sequence[str]:
-        if model in self.reasons:
-            return [self.reasons[model]]
+        if model in self.refusals:
+            return [self.refusals[model].reason]
         return next(member.fit.notes(0) for member in self.members if model in member.models)
 
     def rank_also_by(self, distance: Callable[[int, Floats], Floats]) -> None:
@@ -61,8 +71,12 @@ class Stacked(Fitted):
     def measure(self, name: str) -> NDArray[Any]:
         if name not in self._measures:
             blank = Status.TOO_FEW_ROWS if name == "status" else np.nan
-            self._measures[name] = self._by_row([member.fit.measure(name) for member in self.members], blank)
-            self._measures[name].setflags(write=False)
+            values = self._by_row([member.fit.measure(name) for member in self.members], blank)
+            if name == "status":
+                for refusal in self.refusals.values():
+                    values[refusal.rows] = refusal.status
+            values.setflags(write=False)
+            self._measures[name] = values
         return self._measures[name]
 
     def scores(self) -> Floats:
@@ -100,7 +114,7 @@ class Stacked(Fitted):
             else member
             for member in self.members
         ]
-        return type(self)(members, self.shape, self.models, self.reasons)
+        return type(self)(members, self.shape, self.models, self.refusals)
 
     def without_columns(self, dropped: Bools) -> Estimates:
         """Where the members have smaller fits."""
