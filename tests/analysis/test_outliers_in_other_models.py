@@ -64,3 +64,13 @@ def test_true_counts_keep_the_poisson_tail_under_robust_errors(panel):
 def test_a_row_that_was_not_tested_is_not_cleared(panel):
     d = undue.diagnose("Surv(sales, half) ~ x", panel, family="cox")
     assert "not been tested as an outlier" in " ".join(str(undue.explain(d, d.cooks_d.argmin())).split())
+
+
+def test_zeros_among_amounts_are_judged_alike_in_any_unit(panel):
+    sales = panel.sales.where(panel.index % 10 != 3, 0)
+    whole, millions = (
+        undue.diagnose("sales ~ x", panel.assign(sales=sales / unit), family="poisson", errors="HC1")
+        for unit in (1, 1e6)
+    )
+    assert_allclose(undue.outlier_test(whole).p_value, undue.outlier_test(millions).p_value, rtol=1e-5)
+    assert_allclose(whole.summary()["max_cooks_p"], millions.summary()["max_cooks_p"], rtol=1e-5)

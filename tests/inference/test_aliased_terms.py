@@ -58,3 +58,11 @@ def test_no_kind_of_model_tests_a_term_that_another_would_replace(formula, optio
     tests = undue.diagnose(formula, people(0), **options).tests().set_index("term")
     assert np.all(tests.df["age"] == 0) and np.all(np.isnan(tests.p_value["age"]))
     assert np.all(tests.df["x"] == 1) and np.all(tests.p_value["x"] <= 1)
+
+
+@pytest.mark.parametrize("person", [0, 7, 15])
+def test_a_comparison_judges_only_what_the_model_determines(person):
+    d = undue.diagnose("y ~ x + school + C(person)", people(0), focus=["x", "school", "C(person)"])
+    found = undue.compare(d, without={"person": person})
+    assert found.tests.set_index("term").df.to_dict() == {"x": 1, "C(person)": 14}
+    assert not any("school" in change for change in found.changes)

@@ -49,7 +49,7 @@ class Conclusions:
 
     d: Diagnostics
     places: Ints  # of the term's coefficient that moves most
-    df: Ints  # its coefficients that the full fit estimates
+    df: Ints  # how many of its coefficients the full fit determines
     joint: Bools  # by term
     before: Floats
     after: Floats
@@ -147,6 +147,8 @@ def conclusions_of(
         places.append(np.where(own, sizes, -2).argmax(axis=1))
         df.append(own.sum(axis=1))
     most, counts = np.column_stack(places), np.column_stack(df)
+    if (d.fit.estimates.aliased & ~d.fit.estimates.empty).any():  # which may leave less of a term to judge
+        counts = term_tests(d.design, d.fit, d.inference, terms, wald=True).df.astype(np.intp)
     at = np.arange(len(most))[:, None], most
     before, after, shift = (np.where(counts > 0, it[..., *at], np.nan) for it in (before, after, shift))
 

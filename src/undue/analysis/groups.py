@@ -25,7 +25,8 @@ _STATUSES = {
     Status.REFIT_FAILED: "refit_failed",
     Status.EXACT_FIT: "exact_fit",
     **dict.fromkeys(
-        [Status.SEPARATED, Status.TOO_FEW_ROWS, Status.NOT_CONVERGED, Status.NO_PREDICTORS], "no_fit"
+        [Status.SEPARATED, Status.TOO_FEW_ROWS, Status.NOT_CONVERGED, Status.NO_PREDICTORS, Status.NO_FIT],
+        "no_fit",
     ),
 }
 
@@ -177,8 +178,9 @@ def groups(d: Diagnostics, by: Any, *, level: float = LEVEL) -> Groups:
     hat = np.nan_to_num(d.hat) if "hat" in d.fit.measures else np.full(len(d), np.nan)
     n, leverage = (np.bincount(codes + 1, values, count + 1)[1:] for values in (fitted, hat))
     deleted = delete_sets(d.fit, codes, models)
-    # With nothing left to estimate, there is no fit to compare with.
+    # With nothing left to estimate, there is no fit to compare with. A baseline's going only renames things.
     emptied = (deleted.lost | np.isnan(fit.coef[models])).all(axis=1) & (n > 0)
+    emptied &= ~(leverage < fit.rank[models] - 0.5)
     status = np.where(emptied, Status.NO_REFIT, deleted.deletion.status)
     resting = _resting_on_one(d, deleted, n > 0)
     needed = resting.any(axis=1)

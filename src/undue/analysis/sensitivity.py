@@ -1,7 +1,6 @@
 """The coefficients with and without some rows, and the conclusions that change."""
 
 from collections.abc import Hashable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
@@ -201,20 +200,40 @@ def _top_of_each(d: Diagnostics, distances: Floats, wanted: Bools) -> Ints:
 
 
 def _finite_refit(d: Diagnostics, rows: Ints) -> tuple[Ints, Diagnostics]:
-    """Put back each model's last row until its refit pins down all of the focus. Returns the rows left."""
+    """Those of the rows that can go together and leave all of the focus pinned down, and the refit.
+
+    If not all can, each model's are tried in order. One that a coefficient needs is passed over, such as the
+    last of a level. One that brings separation near ends its model's list, as the next would too.
+    """
+    if not rows.size:
+        return rows, d
+    models = model_of(d)[rows]
+    refit, lacking, unstable = _try_without(d, rows)
+    if not (lacking | unstable)[models].any():
+        return rows, refit
+    going, turns = ~(lacking | unstable)[models], place_in_run(models)
+    waiting = ~going
+    for turn in range(turns.max() + 1):
+        if (tried := waiting & (turns == turn)).any():
+            _, lacking, unstable = _try_without(d, rows[going | tried])
+            going |= tried & ~(lacking | unstable)[models]
+            waiting &= ~unstable[models]
+    return rows[going], d.without(rows[going]) if going.any() else d
+
+
+def _try_without(d: Diagnostics, rows: Ints) -> tuple[Diagnostics, Bools, Bools]:
+    """The refit; the models in which some of the focus is undetermined; and those where it is unstable."""
     focus = own_places(d.design, d.fit, d.focus.columns)
-    while rows.size:
-        models, failed = model_of(d)[rows], np.ones(d.fit.models, bool)
-        with suppress(InputError):  # a single model has no fit
-            refit = d.without(rows)
-            lost = np.isnan(refit.fit.estimates.coef) | refit.fit.undetermined(d.fit)
-            several = np.bincount(models, minlength=d.fit.models) > 1
-            failed[:] = ((lost | _nears_separation(d, refit) & several[:, None]) & focus).any(axis=1)
-        if not failed[models].any():
-            return rows, refit
-        last = np.append(models[1:] != models[:-1], True)
-        rows = rows[~(last & failed[models])]
-    return rows, d
+    try:
+        refit = d.without(rows)
+    except InputError:  # a single model has no fit
+        return d, np.zeros(1, bool), np.ones(1, bool)
+    undetermined = refit.fit.undetermined(d.fit)
+    several = np.bincount(model_of(d)[rows], minlength=d.fit.models) > 1
+    runaway = np.isnan(refit.fit.estimates.coef) & ~undetermined
+    runaway |= _nears_separation(d, refit) & several[:, None]
+    lacking, unstable = (np.array([undetermined, runaway]) & focus).any(axis=2)
+    return refit, lacking, unstable
 
 
 def _nears_separation(d: Diagnostics, refit: Diagnostics) -> Bools:

@@ -24,6 +24,7 @@ from undue.model.estimation import fit_design, refusal_of
 from undue.model.flagged import FlaggedRows
 from undue.model.focus import Focus, FocusDistance, focus_of, named_terms, own_places
 from undue.model.inference import LEVEL, Inference
+from undue.model.lone_clusters import notes_on_lone_clusters
 from undue.model.notes import notes_by_model
 from undue.model.seal import seal_of
 from undue.model.set_deletion import change_by_refit, one_of_each_model
@@ -226,6 +227,8 @@ class Diagnostics(FlaggedRows, Displayed):
     @lazy
     def _model_notes(self) -> list[list[str]]:
         notes = notes_by_model(self.design, self.fit.estimates, self.codes, self.status_codes, None)
+        if self.groups is None and self.complete and self.design.errors.clusters:
+            notes[0] += notes_on_lone_clusters(self.design, self.fit, self.focus.columns)
         if self.groups is not None and self.design.kind != "glm":
             for model in np.flatnonzero(~self.fit.estimates.fitted).tolist():
                 if self.fit.notes(model):  # it has given its own reason
@@ -305,7 +308,7 @@ class Diagnostics(FlaggedRows, Displayed):
         """For each model, the chance of so large a one-step distance if the model is right."""
         from undue.model.adequacy import largest_distance_p
 
-        return largest_distance_p(self.fit, self.design.errors.kind == "survey")
+        return largest_distance_p(self.predictive.fit, self.design.errors.kind == "survey")
 
     def coefficients(self, *, exponentiate: bool = False, level: float = LEVEL) -> pd.DataFrame:
         """One line per coefficient, for each group where there are groups.

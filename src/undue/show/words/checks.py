@@ -142,5 +142,7 @@ def chance_sentences(d: Diagnostics) -> list[str]:
     (p,) = chances
     size = "p < 0.001" if p < 0.001 else f"p = {number(p, 2)}"
     degree = "more" if p < LEVEL else "no more"
-    given = " under the family's own variance" if not d.excerpt.design.errors.classical else ""
+    given = "" if d.excerpt.design.errors.classical else " under the family's own variance"
+    if d.excerpt.predictive is not d.excerpt:
+        given = " with the dispersion estimated"
     return [f"The largest distance is {degree} than chance would give{given} ({size})."]

@@ -12,6 +12,7 @@ from undue.show.words.common import Sentences, errors_text, having, named, p_tex
 from undue.terminal import label_text, number
 
 SHOWN, MOST_RANGES = 8, 2
+NOISE = 1e-9  # standard errors
 
 
 def sentences(found: Groups) -> Sentences:
@@ -37,7 +38,9 @@ def ranking_sentences(found: Groups) -> Iterator[str]:
     top, label = table.iloc[ranked[0]], table.index[ranked[:1]].tolist()[0]
     if np.isinf(top[found.ranked_by]):
         yield needed_text(found, "group", ranked[0])
-    elif top["moves_most"]:
+    elif table["shift"].abs().max() < NOISE:
+        yield "No group moves a coefficient of the focus that the other groups determine."
+    elif top["moves_most"] and not abs(top["shift"]) < NOISE:
         yield (
             f"Without group {label_text(label)} "
             f"({counted(top['n'], 'row')}, distance {number(top[found.ranked_by])}), "

@@ -39,7 +39,9 @@ def units_of(fit: LinearPredictor, sampled: bool = False) -> Units:
     whole = np.rint(np.minimum(counts, 2.0**53))
     np.gcd.at(common, models, whole.astype(np.int64))
     fractional = fit.sum_in_model(~np.isclose(counts, whole, 1e-12, 0)) > 0
-    step = np.where(fractional, least[models], np.maximum(common[models], 1))
+    # Among zeros, the chance of one rests on the step, and must not depend on the response's unit.
+    with_zeros = family.counts and fit.sum_in_model((weights > 0) & (y == 0)) > 0
+    step = np.where(fractional | with_zeros, least[models], np.maximum(common[models], 1))
     return Units(size, copies, np.minimum(step, size) if family.proportions else step)
 
 
