@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from undue.engine.arrays import TINY, Floats, times
+from undue.engine.arrays import TINY, Floats, probe_rows, times
 from undue.engine.estimators.absorbed.likelihood import STALLED, LogLikelihood, is_last_step, profile_step
 from undue.engine.estimators.absorbed.separation import separated_among
 from undue.engine.estimators.glm.rows import Rows
@@ -45,7 +45,9 @@ class Newton:
         return LogLikelihood(self.rows, eta, nuisance, self.summary)
 
     def within(self, curvature: Floats) -> Within:
-        weights = times(np.maximum(curvature, FAINTEST * np.median(curvature[::17])), self.rows.weights)
+        sample = np.sort(curvature[probe_rows(len(curvature))])
+        typical = sample[3 * len(sample) // 4]  # over half of the rows may be far out in a tail
+        weights = times(np.maximum(curvature, FAINTEST * typical), self.rows.weights)
         if not np.isfinite(weights).all():
             raise np.linalg.LinAlgError
         return Within(Elimination(self.factors, np.maximum(weights, TINY)), self.x)
