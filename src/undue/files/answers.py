@@ -18,7 +18,7 @@ from undue.files.header import HEAD_ROWS
 from undue.files.names import fold, keyword
 from undue.files.numbers import MISSING, cell_text
 from undue.files.sources import describe, home_expanded, is_workbook, read_bytes, reading, unpacked
-from undue.files.text import as_utf8
+from undue.files.text import as_utf8, known_encoding
 from undue.files.workbooks import every_sheet
 from undue.notes import detail
 
@@ -38,17 +38,18 @@ _HEADINGS = {keyword(name): name for name in (*COLUMNS, "version")} | {
 _COUNT = r"^(\d{1,3}(?:[,.'\s\xa0\u202f]\d{3})+|\d{1,15})(?:[.,]0{1,2})?$"
 
 
-def read_answers(given: Any, notes: list[str]) -> pd.DataFrame:
+def read_answers(given: Any, notes: list[str], encoding: str | None = None) -> pd.DataFrame:
     """A row for each line of the files, folders or tables `given`, answered or not, with `COLUMNS`.
 
     `reported` and `corrected` are numbers, and the rest is text. Only a log has a `status`.
     """
     items = [] if given is None else given if isinstance(given, list | tuple) else [given]
-    tables = [table for item in items for table in _tables_of(item, notes)]
+    encoding = None if encoding is None else known_encoding(encoding)
+    tables = [table for item in items for table in _tables_of(item, notes, encoding)]
     return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=list(COLUMNS))
 
 
-def _tables_of(item: Any, notes: list[str]) -> list[pd.DataFrame]:
+def _tables_of(item: Any, notes: list[str], encoding: str | None) -> list[pd.DataFrame]:
     if not isinstance(item, str | os.PathLike):
         frame = from_container(item)
         cells = frame.astype(object).where(frame.notna(), "").map(cell_text).to_numpy().tolist()
@@ -56,8 +57,8 @@ def _tables_of(item: Any, notes: list[str]) -> list[pd.DataFrame]:
         return found or _refuse("The table of answers")
     folder = home_expanded(item)
     if not folder.is_dir():
-        return _read_file(item) or _refuse(describe(item))
-    by_file = {path: _read_file(path) for path in _files_in(folder)}
+        return _read_file(item, notes, encoding) or _refuse(describe(item))
+    by_file = {path: _read_file(path, notes, encoding) for path in _files_in(folder)}
     if others := [path.name for path, tables in by_file.items() if not tables]:
         passed = f"{counted(len(others), 'file')} in {describe(item)} with no column 'answer'"
         notes.append(detail(f"Passed over {passed}: {listing(others)}."))
@@ -80,14 +81,16 @@ def _files_in(folder: Path) -> Iterator[Path]:
             yield path
 
 
-def _read_file(source: str | os.PathLike[str]) -> list[pd.DataFrame]:
+def _read_file(source: str | os.PathLike[str], notes: list[str], encoding: str | None) -> list[pd.DataFrame]:
     data, name = read_bytes(source), Path(source).name
     with reading(source):
         data = unpacked(data)
         if is_workbook(data):
             sheets = every_sheet(data)
         else:
-            grid = read_delimited(as_utf8(data, None, []), None, None)
+            own: list[str] = []
+            grid = read_delimited(as_utf8(data, encoding, own), None, None)
+            notes += (f"{name}: {note}" for note in own)
             columns = (column.fill_null("").to_pylist() for column in grid.columns)
             sheets = [[grid.names, *map(list, zip(*columns, strict=True))]]
         return [table for rows in sheets for table in _below_headings(rows, name, first_row=1)]

@@ -8,7 +8,8 @@ from undue.errors import InputError
 
 REMEDY = "Name its encoding with --encoding, or save it as 'CSV UTF-8'."
 # Text is seldom valid UTF-8 by accident, so the first of these that fits is the likeliest.
-_USUAL = ["utf_8", "utf_16", "cp1252"]
+_UNICODE = ["utf_8", "utf_16"]
+_USUAL = [*_UNICODE, "cp1252"]
 _TITLES = {"utf-16": "UTF-16", "cp1252": "Windows-1252"}
 
 
@@ -24,11 +25,16 @@ def known_encoding(name: str) -> str:
 
 
 def as_utf8(data: memoryview, encoding: str | None, notes: list[str]) -> memoryview:
-    """The text in UTF-8, without a byte-order mark. A note says if it was in anything else."""
-    if encoding is None and np.frombuffer(data, np.uint8).max(initial=0) < 128:
-        return data  # ASCII needs no decoding, and so no copy
-    used = encoding or _likeliest(data)
-    if encoding is None and used == "utf-8":
+    """The text in UTF-8, without a byte-order mark. A note says if it was in anything else.
+
+    One `encoding` serves all the files of a run, so a code page stands only for those that are not Unicode.
+    """
+    is_ascii = np.frombuffer(data, np.uint8).max(initial=0) < 128
+    if encoding is None and is_ascii:
+        return data  # it needs no decoding, and so no copy
+    if encoding is not None and (is_ascii or encoding.startswith("utf")):
+        used = encoding
+    elif (used := _likeliest(data, encoding)) == "utf-8":
         return _unmarked(data)  # the library has decoded all of it
     try:
         text = str(data, used).encode()
@@ -45,13 +51,15 @@ def encoding_note(encoding: str, assumed: bool) -> str:
     return f"The file was read as {_TITLES.get(encoding, encoding)}, not UTF-8.{doubt}"
 
 
-def _likeliest(data: memoryview) -> str:
+def _likeliest(data: memoryview, named: str | None) -> str:
     import charset_normalizer
 
     # The threshold admits any text that decodes: a table of codes looks untidy beside prose.
     matches = charset_normalizer.from_bytes(
-        bytes(data), cp_isolation=_USUAL, threshold=10, preemptive_behaviour=False
+        bytes(data), cp_isolation=_UNICODE if named else _USUAL, threshold=10, preemptive_behaviour=False
     )
+    if not matches and named:
+        return named
     if not matches:
         raise InputError(f"it is not a table in UTF-8, UTF-16 or Windows-1252. {REMEDY}")
     return known_encoding(min((match.encoding for match in matches), key=_USUAL.index))

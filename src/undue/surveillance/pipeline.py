@@ -97,7 +97,7 @@ def screen(
         seed=seed,
     )
     notes: list[str] = []
-    answered = read_answers(answers, notes)
+    answered = read_answers(answers, notes, reading.get("encoding"))
     panels = build_panels(
         data,
         unit=unit,
