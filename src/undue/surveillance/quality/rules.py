@@ -11,6 +11,7 @@ import pandas as pd
 
 from undue.errors import InputError, listing
 from undue.model.formula.evaluation import Stretch, WholeTable, learn_transforms
+from undue.model.formula.syntax import parse
 from undue.model.formula.values import Factor
 from undue.model.formula.variables import read_expression
 from undue.surveillance.panel import Bools, Panel
@@ -39,7 +40,21 @@ def read_rules(texts: Sequence[str], panels: Sequence[Panel]) -> list[Rule]:
         return []
     grids = {**panels[0].covariates, **{panel.indicator: panel.cases for panel in panels}}
     frame = pd.DataFrame({name: grid.ravel() for name, grid in grids.items()}, copy=False)
-    return [_read(text, frame, panels) for text in texts]
+    names = [str(name) for name in frame]
+    return [_read(part, frame, panels) for text in texts for part in _conditions(text, names)]
+
+
+def _conditions(text: str, names: Sequence[str]) -> list[str]:
+    """Those that & joins, each a rule of its own: so only the indicators of the one that fails are blamed."""
+    try:
+        tree = parse(_with_names_quoted(text, names))
+    except InputError:
+        return [text]  # for `_read` to refuse
+    while tree.is_parenthesised:
+        tree = tree.operands[0]
+    if not tree.is_infix("&", "&&"):
+        return [text]
+    return [part for operand in tree.operands for part in _conditions(operand.written, names)]
 
 
 def _read(text: str, frame: pd.DataFrame, panels: Sequence[Panel]) -> Rule:

@@ -113,6 +113,8 @@ class _Writer:
         name = self.panels[line.indicator].indicator
         if isnan(line.reported) or isnan(line.expected):
             blame = ""
+        elif line.unusual and line.reports > 1 and line.expected / 1.5 < line.reported < 1.5 * line.expected:
+            blame = f"{name} is unusual in some of them"
         elif line.unusual:
             blame = f"{name} is the unusual one, at {size_in_words(line.reported, line.expected)}"
         else:

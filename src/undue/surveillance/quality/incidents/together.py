@@ -72,7 +72,7 @@ def _broken_by(views: Sequence[Expectation], rules: Sequence[Rule], own: int) ->
     broken = np.full(views[own].z.shape, -1)
     for number, rule in reversed(list(enumerate(rules))):
         if own in rule.indicators:
-            oddness = [np.abs(views[one].score[rule.broken]) for one in rule.indicators]
+            oddness = [_oddness(views[one], rule.broken) for one in rule.indicators]
             blamed = np.array(rule.indicators)[np.argmax(oddness, axis=0)] == own
             broken[rule.broken] = np.where(blamed, number, broken[rule.broken])
     for number in range(len(rules)):
@@ -81,6 +81,12 @@ def _broken_by(views: Sequence[Expectation], rules: Sequence[Rule], own: int) ->
         unusual = np.abs(views[own].score[chosen]) > MOVED
         cells = run_cells(KIND["inconsistent"], chosen, evidence, rule=number, unusual=unusual)
         yield cells.assign(indicator=own, listed_under=own)
+
+
+def _oddness(view: Expectation, cells: Bools) -> Floats:
+    """The size of the score. Among counts that have all moved, the one off by the largest factor leads."""
+    size = np.abs(view.score[cells])
+    return np.where(size > MOVED, MOVED + np.abs(view.error[cells]), size)
 
 
 def entered_under(views: Sequence[Expectation], own: int, unit: Ints, period: Ints) -> Ints:
