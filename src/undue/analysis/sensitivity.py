@@ -232,8 +232,7 @@ def _try_without(d: Diagnostics, rows: Ints) -> tuple[Diagnostics, Bools, Bools]
     several = np.bincount(model_of(d)[rows], minlength=d.fit.models) > 1
     runaway = np.isnan(refit.fit.estimates.coef) & ~undetermined
     runaway |= _nears_separation(d, refit) & several[:, None]
-    lacking, unstable = (np.array([undetermined, runaway]) & focus).any(axis=2)
-    return refit, lacking, unstable
+    return refit, np.any(undetermined & focus, axis=1), np.any(runaway & focus, axis=1)
 
 
 def _nears_separation(d: Diagnostics, refit: Diagnostics) -> Bools:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from undue.errors import InputError, counted, in_rows, listing, unknown
 from undue.files.periods import Calendar
 from undue.files.reports import Indicator, Reports, load_reports
+from undue.model.copies import copy_of_index
 from undue.notes import warning
 from undue.surveillance.activity import blanks_that_are_zeros
 from undue.surveillance.panel import Bools, Floats, Ints, Labels, Panel, with_added_rows
@@ -193,7 +194,7 @@ def _fill_zeros(layout: _Layout, cases: Floats, covered: Bools, notes: list[str]
 
 def _input_rows(layout: _Layout, indicator: Indicator, cases: Floats) -> dict[str, Any]:
     """The panel's record of the input's rows, followed by a row for each zero that had none."""
-    cell, index, files = layout.cell[indicator.rows], indicator.labels, indicator.files
+    cell, index, files = layout.cell[indicator.rows], copy_of_index(indicator.labels), indicator.files
     excluded = _excluded(layout.reports, indicator, indicator.rows[cell < 0])
     return with_added_rows(cell, index, files, ~np.isnan(cases)) | {"excluded": excluded}
 

@@ -82,6 +82,14 @@ class ScreenedIndicator:
     def trend(self) -> pd.DataFrame:
         return trend_table(self.panel, self.totals)
 
+    def stage_table(self, name: str) -> pd.DataFrame:
+        """One of the five stages' tables. That of the units counts the suspect reports too."""
+        table = self.stages_for(f"{name}()").tables[name].copy()
+        if name == "units":
+            after = list(table.columns).index("flagged_cv") + 1
+            table.insert(after, "flagged_suspect", self.suspicion.flagged.sum(axis=1))
+        return table
+
     def adjusted(self) -> pd.DataFrame:
         """The input's rows, and then a row for each missing report that had none."""
         panel, cases = self.panel, with_changes(self.panel, self.changes)
@@ -89,17 +97,16 @@ class ScreenedIndicator:
         whole = replace(self, panel=panel)
         change = self.changes.index.get_indexer(panel.cell)
         columns = {"reported": whole._cases_by_row(), "adjusted": panel.to_rows(cases)}
-        for name in ("reason", "id"):
-            columns[name] = self.changes[name].array.take(change, allow_fill=True)
-        table = whole._by_row(columns)
-        table["reason"] = table["reason"].fillna("").mask(panel.cell < 0, EXCLUDED)
-        return table
+        for name, unchanged in ("reason", ""), ("id", np.nan):
+            columns[name] = np.append(self.changes[name].to_numpy(object), [unchanged])[change]
+        columns["reason"][panel.cell < 0] = EXCLUDED
+        return whole._by_row(columns)
 
     def influence_function(self) -> pd.DataFrame:
         stages = self.stages_for("influence_function()")
         by_term = np.moveaxis(stages.influence.influence_function, -1, 0)
         values = [self.panel.to_rows(grid) for grid in by_term]
-        return pd.DataFrame(np.column_stack(values), self.panel.index, stages.terms)
+        return pd.DataFrame(np.column_stack(values), self.panel.index.copy(), stages.terms)
 
     def critical_values(self, level: float) -> pd.DataFrame:
         columns = {}
@@ -160,7 +167,7 @@ class ScreenedIndicator:
         """The columns on the input's index, after those that say which report each row is."""
         keys = {name: self._key(name, grid) for name, grid in report_keys(self.panel).items()}
         source = {} if self.panel.files is None else {"file": self.panel.files}
-        return pd.DataFrame(source | keys | columns, self.panel.index, copy=False).infer_objects()
+        return pd.DataFrame(source | keys | columns, self.panel.index.copy(), copy=False).infer_objects()
 
     def _key(self, name: str, grid: NDArray[Any]) -> Any:
         """A key for each input row. Typing the few distinct values is far quicker than typing the column."""

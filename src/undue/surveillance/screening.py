@@ -249,7 +249,7 @@ class Screening(Displayed):
         return self.settings.since if since is None else since
 
     def _table(self, name: str) -> pd.DataFrame:
-        return self._numbered(lambda part: part.stages_for(f"{name}()").tables[name])
+        return self._numbered(lambda part: part.stage_table(name))
 
     def _numbered(self, table_of: Callable[[ScreenedIndicator], pd.DataFrame]) -> pd.DataFrame:
         """Copies of tables that the indicators keep, stacked and numbered from 0."""
