@@ -20,6 +20,7 @@ MOST_STEPS = 200
 MOST_INNER_STEPS = 30  # of conjugate gradients, for one step
 LOST_SCORE = 1e-10  # a smaller score may be lost in rounding, and its sign proves nothing
 SUSPECT_SCORE = 1e-5  # once steps have stalled, a row with a larger score is not separated
+LEAST_GAIN = 0.01  # of that promised (Armijo's rule), or a level could swing about its peak for ever
 FAINTEST = 1e-14  # the least working weight, as a share of a typical one
 
 
@@ -28,6 +29,11 @@ class Step(NamedTuple):
     nuisance: Floats
     length: float  # squared, in unscaled standard errors
     weights: Floats  # the curvature that it took each row to have
+
+
+class _Trial(NamedTuple):
+    at: LogLikelihood
+    value: float  # less the gain that the step must make
 
 
 class Newton:
@@ -88,12 +94,13 @@ class Newton:
         return np.abs(at.eta) + 4 * self.family.link.scale(at.eta)
 
     def _advance(self, at: LogLikelihood, step: Step) -> LogLikelihood | None:
-        def trial(share: float) -> LogLikelihood:
-            return self.at(at.eta + share * step.eta, at.nuisance + share * step.nuisance)
+        def trial(share: float) -> _Trial:
+            ahead = self.at(at.eta + share * step.eta, at.nuisance + share * step.nuisance)
+            return _Trial(ahead, ahead.value - LEAST_GAIN * share * step.length)
 
         reach = np.max(np.abs(step.eta) / self._ranges(at), initial=1)
         found = halve_step(trial, at.value - 1e-13 * at.size, 1 / reach)
-        return None if found is None else found[0]
+        return None if found is None else found[0].at
 
     def _finds_separation(self, at: LogLikelihood, step: Step) -> bool:
         sizes, fading = np.abs(at.slopes.score) / at.unit, step.eta * step.weights / at.slopes.score > 0.5
