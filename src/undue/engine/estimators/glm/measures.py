@@ -85,8 +85,6 @@ class RowMeasures:
     def __init__(self, terms: ModelTerms, rows: RowFit, deleted: Deleted | None) -> None:
         self.terms, self.fit, self.rows, self.deleted = terms, terms.fit, rows, deleted
         self.family, self.weights = self.fit.solution.family, rows.block.weights
-        # Where a measure with a value per coefficient is wanted, if it is to be made there without a copy.
-        self.places: dict[str, Floats] = {}
 
     @lazy
     def _point(self) -> Point:
@@ -166,14 +164,14 @@ class RowMeasures:
     def _scaled_resid(self) -> Floats:
         return self.rows.pearson / np.sqrt(self._one_minus_hat)
 
-    def _coefficients(self, name: str, basis: Floats, factor: Floats) -> Floats:
+    def _coefficients(self, basis: Floats, factor: Floats) -> Floats:
         """`basis` times the whitened change, times a factor for each row."""
         if self.deleted is None:
-            return self._along_x(name, basis, self._one_step_factor * factor)
-        return np.multiply(basis @ self.change, factor * self._defined, out=self.places.get(name))
+            return self._along_x(basis, self._one_step_factor * factor)
+        return (basis @ self.change) * (factor * self._defined)
 
-    def _along_x(self, name: str, basis: Floats, factor: Floats) -> Floats:
-        values = np.matmul(basis @ self.fit.whitener.mT, self.rows.block.x, out=self.places.get(name))
+    def _along_x(self, basis: Floats, factor: Floats) -> Floats:
+        values = (basis @ self.fit.whitener.mT) @ self.rows.block.x
         values *= factor
         return values
 
@@ -216,11 +214,11 @@ class RowMeasures:
 
     @lazy
     def dfbeta(self) -> Floats:
-        return self._coefficients("dfbeta", self.terms.covariance_root, np.ones(1))
+        return self._coefficients(self.terms.covariance_root, np.ones(1))
 
     @lazy
     def dfbetas(self) -> Floats:
-        return self._coefficients("dfbetas", self.terms.correlation_root, 1 / self._deleted_sd)
+        return self._coefficients(self.terms.correlation_root, 1 / self._deleted_sd)
 
     @lazy
     def dffits(self) -> Floats:
@@ -250,8 +248,7 @@ class RowMeasures:
 
     @lazy
     def influence_function(self) -> Floats:
-        factor = self.score * self._defined * self.fit.n
-        return self._along_x("influence_function", self.terms.covariance_root, factor)
+        return self._along_x(self.terms.covariance_root, self.score * self._defined * self.fit.n)
 
     @lazy
     def deleted_k(self) -> Floats:

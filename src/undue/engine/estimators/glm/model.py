@@ -276,14 +276,14 @@ def _scatter(pieces: Sequence[_Piece], names: Sequence[str], shape: tuple[int, i
         block, batch, measures = piece.rows.block, piece.batch, RowMeasures(*piece[1:])
         span = slice(block.start, block.start + block.y.shape[2])
         for name, out in zip(names, outputs, strict=True):
-            if batch.positions is None or batch.run:
-                rows = out[:, batch.run or slice(n)].reshape(len(out), len(batch.models), -1)
-                place = measures.places[name] = rows.swapaxes(0, 1)[..., span]
-                if (values := getattr(measures, name)) is not place:
-                    place[...] = values
+            values = getattr(measures, name)
+            if batch.positions is None:
+                out[:, span] = values[0]
+            elif batch.run:
+                out[:, batch.run].reshape(len(out), len(values), -1)[..., span] = values.swapaxes(0, 1)
             else:
                 for column, row in enumerate(out):
-                    row[batch.positions[:, span]] = getattr(measures, name)[:, column]
+                    row[batch.positions[:, span]] = values[:, column]
 
     list(in_threads(job, pieces))
     return [out[:, :n] for out in outputs]
