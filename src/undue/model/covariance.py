@@ -23,7 +23,7 @@ from undue.errors import UnsupportedError
 from undue.model.error_choice import WHITE, Convention, Errors, Grouping, cells_of
 from undue.model.set_deletion import delete_sets
 
-BLOCK = 65_536  # entries of x that are worked on at once, so that they stay in the cache
+BLOCK = 262_144  # entries of x that are worked on at once, so that they stay in the cache
 
 
 class Lines(NamedTuple):

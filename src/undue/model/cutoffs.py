@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from undue.engine.arrays import Bools, Floats
+from undue.engine.arrays import Bools, Floats, spans
 from undue.engine.measures import MEASURES, Measure
+from undue.engine.run.threads import in_threads
 from undue.errors import InputError, unknown
 from undue.model.cutoff_formula import value_of
 
@@ -14,6 +15,8 @@ Cutoffs = str | float | Mapping[str, Any]
 
 
 RAW_RESIDUAL = "2sd"  # in place of the studentised residual: the raw one, beyond two standard deviations
+
+BLOCK_ROWS = 32_768
 
 PRESETS = ("textbook", "r")  # the fields of a `Measure` that hold its cut-offs
 
@@ -45,8 +48,13 @@ class Rule(NamedTuple):
     def size(self, values: Floats) -> Floats:
         """What is compared with the limit, from the measure's values."""
         if self.measure.per_coefficient:
-            return np.fmax(np.fmax.reduce(values, axis=1), -np.fmin.reduce(values, axis=1))
+            blocks = [values[span] for span in spans(len(values), BLOCK_ROWS)] or [values]
+            return np.concatenate(list(in_threads(_largest_size, blocks)))
         return np.abs(values - self.measure.centre if self.measure.centre else values)
+
+
+def _largest_size(values: Floats) -> Floats:
+    return np.fmax(np.fmax.reduce(values, axis=1), -np.fmin.reduce(values, axis=1))
 
 
 def exceeds(size: Floats, limit: Floats) -> Bools:
