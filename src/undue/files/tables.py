@@ -119,7 +119,10 @@ def numeric_column(frame: pd.DataFrame, name: Hashable) -> Floats:
 
     Dates count days from 1970, as in R.
     """
-    column = frame[find_column(frame, name)]
+    return numeric_values(frame[find_column(frame, name)])
+
+
+def numeric_values(column: pd.Series) -> Floats:
     if codes := codes_behind(column):
         return column.map(codes).to_numpy(np.float64, na_value=np.nan)
     return days_in(column) if holds_dates(column) else numbers_in(column, dates=True)
@@ -132,7 +135,7 @@ def numbers_in(column: pd.Series, dates: bool = False) -> Floats:
         raise InputError(f"Column {column.name!r} should hold numbers, but holds {column.dtype} values.")
     # In a report, labels that are all numbers are the counts themselves, which Stata's `encode` has numbered.
     if not all(map(looks_numeric, codes_behind(column))):
-        return numeric_column(column.to_frame(), column.name)
+        return numeric_values(column)
     if pd.api.types.infer_dtype(column) == "boolean":
         return column.astype("boolean").to_numpy(np.float64, na_value=np.nan)
     return read_numbers(column, column.attrs.get("unread", {}).get(column.name), dates)

@@ -86,6 +86,8 @@ def in_threads(job: Callable[[A], R], items: Sequence[A]) -> Iterator[R]:
 def in_stretches(job: Callable[[Floats], R], array: Floats) -> Iterator[R]:
     """`job` of each stretch of an array's entries, in the order in which they lie in memory."""
     entries = array.ravel("K")
+    if entries.size <= STRETCH:
+        return iter([job(entries)])
     return in_threads(job, [entries[span] for span in spans(entries.size, STRETCH)])
 
 

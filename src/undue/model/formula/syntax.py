@@ -8,6 +8,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import NamedTuple
 
 from undue.errors import InputError
@@ -61,6 +62,7 @@ class Node:
         return self.kind == "operator" and len(self.operands) == 2 and self.value in signs
 
 
+@lru_cache(256)  # a loop over many small tables repeats its formula
 def parse(text: str) -> Node:
     if len(text) > MOST_CHARACTERS:
         raise InputError(f"It is longer than the limit of {MOST_CHARACTERS:,} characters.")

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from undue.engine.arrays import Floats, Ints
+from undue.engine.arrays import Floats, Ints, lazy
 from undue.errors import InputError
 from undue.files.labels import codes_behind
-from undue.files.tables import numeric_column, typed_column
+from undue.files.tables import numeric_values, typed_column
 
 
 class ArgumentError(InputError):
@@ -29,14 +29,14 @@ class Cells:
     label: Hashable
     _numbers: Floats | None = None
 
-    @property
+    @lazy
     def column(self) -> pd.Series:
         return self.frame[self.label]
 
     def numbers(self) -> Floats:
         """Dates count days from 1970, as in R."""
         if self._numbers is None:
-            self._numbers = numeric_column(self.frame, self.label)
+            self._numbers = numeric_values(self.column)
         return self._numbers
 
     def blank(self) -> Any:
