@@ -22,6 +22,7 @@ from undue.engine.run.threads import in_threads
 
 HELD = 500_000  # entries of the cells' totals that are held at once
 IN_CACHE = 65_536  # entries of a block of rows by sets
+EVALUATED = 262_144  # rows times sets at which a family is evaluated in one go
 WIDEST = 40  # columns, beyond which summing the information costs a GLM as much as a refit
 MOST_STEPS = 30
 
@@ -198,7 +199,7 @@ class LikelihoodWithout(_WithoutSets):
                 nuisance=self.family.working(deletion.nuisance[sets]).T,
                 totals=None if self.cells is None else np.zeros((len(sets), codes.max() + 1, width)),
             )
-            tables = list(self.tables(codes, IN_CACHE // len(sets)))
+            tables = list(self.tables(codes, EVALUATED // len(sets)))
             products, pearson = reduce(add, in_threads(partial(self._at, chunk), tables))
             information = np.zeros((len(sets), width, width))
             first, second = self._pairs
