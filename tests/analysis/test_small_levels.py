@@ -56,3 +56,10 @@ def test_counts_too_large_for_k_are_refused_but_one_gross_count_is_not():
         undue.diagnose("I(1e12 * y) ~ x", table, family="negbin")
     table.loc[7, "y"] = 1e12
     assert undue.diagnose("y ~ x", table, family="negbin").cooks_d.argmax() == 7
+
+
+def test_the_note_on_few_treated_clusters_goes_to_its_own_group():
+    table = normal_table(600).assign(state=np.arange(600) // 2 % 30, part=["few", "many"] * 300)
+    table["treated"] = 1.0 * (table.state < np.where(table.part == "few", 1, 15))
+    notes = undue.diagnose("y ~ x + treated", table, cluster="state", by="part").notes
+    assert [note.split(":")[0] for note in notes if "Three or fewer of the 30" in note] == ["few"]

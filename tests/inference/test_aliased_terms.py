@@ -66,3 +66,11 @@ def test_a_comparison_judges_only_what_the_model_determines(person):
     found = undue.compare(d, without={"person": person})
     assert found.tests.set_index("term").df.to_dict() == {"x": 1, "C(person)": 14}
     assert not any("school" in change for change in found.changes)
+
+
+@pytest.mark.parametrize("by", [None, "half"])
+def test_an_estimate_that_owes_itself_to_the_order_of_terms_has_a_warning(by):
+    d = undue.diagnose("y ~ x + school + C(person)", people(0), by=by)
+    notes = [note for note in d.notes if "cannot tell" in note]
+    assert len(notes) == (2 if by else 1) and all("cannot tell school apart" in note for note in notes)
+    assert "do not determine them: school" in " ".join(str(undue.compare(d, without=[3])).split())

@@ -123,7 +123,7 @@ def white(fit: Fitted, summed: Floats, kind: str) -> tuple[Floats, Floats]:
     return summed * white_factor(kind, sizes.n, sizes.parameters)[:, None, None], fit.estimates.df
 
 
-def _cells(models: Ints | None, codes: list[Ints], wanted: Bools) -> tuple[Ints, Ints]:
+def cells_in_models(models: Ints | None, codes: list[Ints], wanted: Bools) -> tuple[Ints, Ints]:
     """Each wanted line's combination of these codes within its model, and the model of each, or else -1."""
     cells = cells_of(codes if models is None else [models, *codes])
     cells = cells if wanted.all() else np.where(wanted, cells, -1)
@@ -149,7 +149,7 @@ def clustered(sizes: Sizes, lines: Lines, errors: Errors, bread: Floats) -> tupl
     used, parts = lines.used if sizes.counted is None else sizes.counted, []
     for size in range(1, len(ways) + 1):
         for chosen in combinations(ways, size):
-            cells, owners = _cells(lines.models, list(chosen), used)
+            cells, owners = cells_in_models(lines.models, list(chosen), used)
             summed = totals(lines.scores, cells, len(owners))
             sandwich = squares(summed, None if lines.models is None else owners, count, bread)
             parts.append(((-1) ** (size - 1) * sandwich, _counts(owners, count)))
@@ -177,7 +177,7 @@ def jackknife(changes: Floats, owners: Ints | None, count: int) -> tuple[Floats,
 
 def cluster_changes(fit: Fitted, cluster: Ints, models: Ints | None) -> tuple[Floats, Ints]:
     """Each coefficient less its value without each cluster, and that cluster's model."""
-    cells, owners = _cells(models, [cluster], fit.used)
+    cells, owners = cells_in_models(models, [cluster], fit.used)
     present = np.flatnonzero(owners >= 0)
     sets = np.append(np.cumsum(owners >= 0) - 1, -1)[cells]
     return delete_sets(fit, sets, owners[present]).changes(), owners[present]
@@ -196,8 +196,10 @@ def stratum_sums(lines: Lines, errors: Errors, bread: Floats) -> tuple[Strata, I
     """With each stratum's model. A unit without a complete row still counts, with an influence of 0."""
     assert errors.sampled is not None
     codes = errors.stratum_codes()
-    units, unit_models = _cells(lines.models, [errors.sampling_units()], errors.sampled & (codes >= 0))
-    strata, models = _cells(lines.models, [codes], units >= 0)
+    units, unit_models = cells_in_models(
+        lines.models, [errors.sampling_units()], errors.sampled & (codes >= 0)
+    )
+    strata, models = cells_in_models(lines.models, [codes], units >= 0)
     stratum = np.full(len(unit_models) + 1, -1)
     stratum[units] = strata
     stratum, fitted, count = stratum[:-1], np.where(lines.used, units, -1), len(models)

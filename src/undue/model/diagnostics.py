@@ -25,7 +25,7 @@ from undue.model.flagged import FlaggedRows
 from undue.model.focus import Focus, FocusDistance, focus_of, named_terms, own_places
 from undue.model.inference import LEVEL, Inference
 from undue.model.lone_clusters import notes_on_lone_clusters
-from undue.model.notes import notes_by_model
+from undue.model.notes import notes_by_model, notes_on_entangled
 from undue.model.seal import seal_of
 from undue.model.set_deletion import change_by_refit, one_of_each_model
 from undue.model.spread import family_of_spread
@@ -227,8 +227,12 @@ class Diagnostics(FlaggedRows, Displayed):
     @lazy
     def _model_notes(self) -> list[list[str]]:
         notes = notes_by_model(self.design, self.fit.estimates, self.codes, self.status_codes, None)
-        if self.groups is None and self.complete and self.design.errors.clusters:
-            notes[0] += notes_on_lone_clusters(self.design, self.fit, self.focus.columns)
+        focus = own_places(self.design, self.fit, self.focus.columns)
+        on_focus = list(notes_on_entangled(self.design, self.fit, focus))
+        if self.complete:
+            on_focus += notes_on_lone_clusters(self.design, self.fit, self.codes, focus)
+        for model, note in on_focus:
+            notes[model].append(note)
         if self.groups is not None and self.design.kind != "glm":
             for model in np.flatnonzero(~self.fit.estimates.fitted).tolist():
                 if self.fit.notes(model):  # it has given its own reason

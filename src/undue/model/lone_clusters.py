@@ -4,13 +4,14 @@ Each cluster's partial leverage is its share of the information on a coefficient
 2023, Stata Journal 23). One over the sum of the squared shares is the number of clusters that count.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
-from undue.engine.arrays import tally
+from undue.engine.arrays import Bools, Ints, tally
 from undue.engine.estimators.interface import Fitted
 from undue.errors import listing
+from undue.model.covariance import cells_in_models
 from undue.model.design import Design
 from undue.notes import warning
 
@@ -19,19 +20,24 @@ LEAST_EXCESS = 3  # times as many in the data; with fewer, the note on few clust
 MOST_COLUMNS = 20
 
 
-def notes_on_lone_clusters(design: Design, fit: Fitted, focus: Sequence[int]) -> Iterator[str]:
-    """For a single model."""
-    columns = np.array([at for at in focus if not np.isnan(fit.estimates.coef[0, at])][:MOST_COLUMNS])
+def notes_on_lone_clusters(
+    design: Design, fit: Fitted, models: Ints | None, focus: Bools
+) -> Iterator[tuple[int, str]]:
+    """Each after its model's number. `models` holds each row's, and `focus` marks each one's coefficients."""
+    columns = np.flatnonzero(focus.any(axis=0))[:MOST_COLUMNS]
     if design.errors.kind != "clustered" or not columns.size:
         return
-    by_row = np.nan_to_num(fit.partial_leverage(columns))
+    by_row, names = np.nan_to_num(fit.partial_leverage(columns)), design.term_names(fit.models)
     for cluster in design.errors.clusters:
-        shares = np.array([tally(cluster.codes, values) for values in by_row.T])
-        count = np.count_nonzero(tally(cluster.codes, fit.used))
-        few = np.vecdot(shares, shares) > 1 / min(FEWEST, count / LEAST_EXCESS)
-        if few.any():
-            names = listing(design.columns[at] for at in columns[few])
-            yield warning(
-                f"Three or fewer of the {count:,} clusters of {cluster.name} hold most of the information on "
-                f"{names}, so the clustered standard error and p-value there may be far too small."
+        cells, owners = cells_in_models(models, [cluster.codes], fit.used)
+        squares = (tally(cells, shares, len(owners)) ** 2 for shares in by_row.T)
+        concentration = np.column_stack([tally(owners, it, fit.models) for it in squares])
+        counts = tally(owners, count=fit.models)
+        few = focus[:, columns] & (concentration * np.minimum(FEWEST, counts / LEAST_EXCESS)[:, None] > 1)
+        for model in np.flatnonzero(few.any(axis=1)).tolist():
+            text = (
+                f"Three or fewer of the {counts[model]:,} clusters of {cluster.name} hold most of the "
+                f"information on {listing(names[model, columns[few[model]]])}, so the clustered standard "
+                "error and p-value there may be far too small."
             )
+            yield model, warning(text)

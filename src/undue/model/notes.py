@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from undue.engine.arrays import Bools, Ints, rows_by_code
-from undue.engine.estimators.interface import STATUS_WORDS, Estimates, Status
+from undue.engine.estimators.interface import STATUS_WORDS, Estimates, Fitted, Status
 from undue.errors import listing
 from undue.model.design import Design
 from undue.model.status import failure, status_note
@@ -58,6 +58,21 @@ def _on_fit(design: Design, estimates: Estimates, model: int, columns: Sequence[
         )
     if design.family.name == "negbin" and design.k is None and np.isinf(estimates.nuisance[model]).any():
         yield "The counts vary no more than Poisson counts do, so k is infinite and this is the Poisson fit."
+
+
+def notes_on_entangled(design: Design, fit: Fitted, focus: Bools) -> Iterator[tuple[int, str]]:
+    """Of focus coefficients that have an estimate only because another column was left out, by model."""
+    estimates = fit.estimates
+    dropped = estimates.aliased & ~estimates.empty & estimates.fitted[:, None]
+    if not dropped.any():
+        return
+    entangled, names = fit.null_space().entangled_with(dropped) & focus, design.term_names(fit.models)
+    for model in np.flatnonzero(entangled.any(axis=1)).tolist():
+        text = (
+            f"The data cannot tell {_named(names[model], entangled[model])} apart from what was left out "
+            "as aliased, so the estimates and p-values there depend on the order of the terms."
+        )
+        yield model, warning(text)
 
 
 def _named(columns: Sequence[str], chosen: Bools) -> str:

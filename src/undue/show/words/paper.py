@@ -240,7 +240,7 @@ def _result(found: Comparison, exponentiate: bool) -> Iterator[str]:
     d, conclusions = found.full, found.conclusions
     if found.unestimated:
         what = "that was not" if found.compared else "nothing could be"
-        yield f"The model gave no estimate of {named(found.unestimated)}, so {what} compared."
+        yield f"The data did not determine {named(found.unestimated)}, so {what} compared."
     if not found.compared:
         return
     if found.vanished:

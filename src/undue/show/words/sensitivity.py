@@ -34,7 +34,7 @@ def sentences(found: Sensitivity) -> Sentences:
     if found.vanished:
         yield f"These vanish from the refit, which cannot estimate them: {named(found.vanished)}."
     if found.unestimated and found.compared and found.rows:
-        yield f"Not compared, for want of an estimate even with all rows: {named(found.unestimated)}."
+        yield f"Not compared, as even all the rows do not determine them: {named(found.unestimated)}."
     if found.needed and found.rows:
         yield f"Influential too, but kept in, as estimates would run to infinity: {in_rows(found.needed)}."
     if found.spared and found.rows:
@@ -78,7 +78,7 @@ def verdict(found: Sensitivity) -> str:
             return "Removing a row would leave too few for a test, so nothing is compared"
         return "No row is above the cut-off for Cook's distance, so both fits are the same"
     if not found.compared:
-        return f"Nothing could be compared: there is no estimate of {named(found.unestimated)}"
+        return f"Nothing could be compared: the data do not determine {named(found.unestimated)}"
     conclusions, without, level = found.conclusions, f"without {subject(found)}", percent(found.level)
     count, judged = conclusions.count(*CHANGES), found.full.inference.judged
     untested = conclusions.untested(found.models)
