@@ -235,5 +235,6 @@ def test_robust_errors_rescale_the_distances_of_an_overdispersed_count():
     data = pd.DataFrame({"x": rng.normal(size=400), "y": 50 * rng.poisson(9, 400)})
     d = undue.diagnose("y ~ x", data, family="poisson", errors="HC1")
     count = (d.cooks_d_focus > 4 / 400).sum()
-    assert count < 40 < 200 < d.flags["cooks_d"].sum()
+    assert count < 40 < 200 < (d.cooks_d > 4 / 400).sum()
+    assert d.flags["cooks_d"].sum() < 40
     assert f"{count} rows have cooks_d_focus > 4/n" in words(d)

@@ -16,8 +16,8 @@ from undue.model.diagnostics import Diagnostics
 from undue.model.focus import every_term, many_levelled, own_places
 from undue.model.inference import LEVEL, critical_value, two_sided_p, wald_statistic
 from undue.model.leave_out import estimates_without
-from undue.model.ranking import misscales_distances
 from undue.model.set_deletion import SetDeletion, delete_sets
+from undue.model.spread import misscales_distances
 
 _STATUSES = {
     Status.ZERO_WEIGHT: "no_rows",

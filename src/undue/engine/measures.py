@@ -15,6 +15,7 @@ class Measure:
     centre: float | None = None  # where both sides count: the value of a row that does nothing
     textbook: str | float | None = None  # its cut-off in Belsley, Kuh and Welsch (1980)
     r: str | float | None = None  # and in R's `influence.measures`
+    spread_factor: str = ""  # by which it grows where the responses' variance is `spread` times the family's
 
 
 # In the order of the columns of `rows()`.
@@ -27,6 +28,7 @@ _MEASURES = (
         of_deletion=True,
         textbook="4/n",
         r="F(0.5)",
+        spread_factor="spread",
     ),
     Measure(name="cooks_d_onestep", label="One-step distance", meaning="The approximation that R prints"),
     Measure(
@@ -53,6 +55,7 @@ _MEASURES = (
         meaning="How far it is from the fit, in standard deviations",
         centre=0,
         textbook="t(0.975)",
+        spread_factor="sqrt(spread)",
     ),
     Measure(name="press_resid", label="PRESS residual", meaning="The other rows' miss", of_deletion=True),
     Measure(
@@ -63,6 +66,7 @@ _MEASURES = (
         centre=0,
         textbook="2sqrt(p/n)",
         r="3sqrt(p/(n-p))",
+        spread_factor="sqrt(spread)",
     ),
     Measure(
         name="dfbetas",
@@ -73,6 +77,7 @@ _MEASURES = (
         centre=0,
         textbook="2/sqrt(n)",
         r=1,
+        spread_factor="sqrt(spread)",
     ),
     Measure(
         name="covratio",

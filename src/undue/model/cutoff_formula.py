@@ -30,7 +30,7 @@ def _tree(text: str) -> Node:
 
 
 def value_of(text: str, known: Known) -> Floats:
-    """`known` has n, p and mean, for each model."""
+    """`known` has n, p, mean and spread, for each model."""
     with np.errstate(all="ignore"):
         return _evaluate(_tree(text), known) + np.zeros(known["n"].shape)
 

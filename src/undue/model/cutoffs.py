@@ -1,6 +1,6 @@
 """Cut-offs: conventions for which rows deserve a look. Every comparison is strict."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,7 +23,7 @@ PRESETS = ("textbook", "r")  # the fields of a `Measure` that hold its cut-offs
 
 class Rule(NamedTuple):
     measure: Measure
-    cutoff: str | float  # a formula in n, p and mean, or a number
+    cutoff: str | float  # a formula in n, p, mean and spread, or a number
 
     @property
     def text(self) -> str:
@@ -38,10 +38,10 @@ class Rule(NamedTuple):
     def needs_mean(self) -> bool:
         return "mean" in str(self.cutoff)
 
-    def limit(self, n: Any, p: Any, mean: Any = np.nan) -> Floats:
+    def limit(self, n: Any, p: Any, mean: Any = np.nan, spread: Any = 1.0) -> Floats:
         """The cut-off's value for models of n rows and rank p, whose rows have this mean `size`."""
         if isinstance(self.cutoff, str) and self.cutoff != RAW_RESIDUAL:
-            known = {"n": n, "p": p, "mean": mean}
+            known = {"n": n, "p": p, "mean": mean, "spread": spread}
             return value_of(self.cutoff, {name: np.asarray(value, float) for name, value in known.items()})
         return np.full(np.shape(n), 2.0 if self.cutoff == RAW_RESIDUAL else self.cutoff, float)
 
@@ -62,11 +62,15 @@ def exceeds(size: Floats, limit: Floats) -> Bools:
     return size > limit * (1 + 1e-12)
 
 
-def rules_of(cutoffs: Cutoffs, offered: Mapping[str, Measure] = MEASURES) -> dict[str, Rule]:
-    """From a preset, a cut-off for Cook's distance, a mapping, or text such as 'r, hat=0.5'."""
+def rules_of(
+    cutoffs: Cutoffs, offered: Mapping[str, Measure] = MEASURES, allow_for_spread: bool = False
+) -> dict[str, Rule]:
+    """From a preset, a cut-off for Cook's distance, a mapping, or text such as 'r, hat=0.5'.
+
+    Only the textbook's cut-offs allow for the spread: R's and the user's own are taken as they stand.
+    """
     if isinstance(cutoffs, str) and cutoffs in PRESETS:
-        usual = ((measure, getattr(measure, cutoffs)) for measure in offered.values())
-        return {measure.name: Rule(measure, cutoff) for measure, cutoff in usual if cutoff is not None}
+        return dict(_preset(cutoffs, offered, allow_for_spread))
     changes: dict[str, Any] = {}
     if isinstance(cutoffs, Mapping):
         changes.update(cutoffs)
@@ -77,13 +81,24 @@ def rules_of(cutoffs: Cutoffs, offered: Mapping[str, Measure] = MEASURES) -> dic
     preset = str(changes.pop("preset", "textbook")).lower()
     if preset not in PRESETS:
         raise unknown("set of cut-offs", preset, PRESETS)
-    rules, ruled = rules_of(preset, offered), rules_of("textbook", offered)
+    rules, ruled = rules_of(preset, offered, allow_for_spread), rules_of("textbook", offered)
     for name, value in changes.items():
         measure = "cooks_d" if name in ("cook", "cooks") else name
         if measure not in ruled:
             raise unknown("measure with a cut-off called", name, ruled)
         rules[measure] = Rule(offered[measure], _cutoff(measure, value))
     return rules
+
+
+def _preset(
+    preset: str, offered: Mapping[str, Measure], allow_for_spread: bool
+) -> Iterator[tuple[str, Rule]]:
+    for name, measure in offered.items():
+        cutoff = getattr(measure, preset)
+        if allow_for_spread and preset == "textbook" and measure.spread_factor:
+            cutoff = f"{measure.spread_factor}*{cutoff}"
+        if cutoff is not None:
+            yield name, Rule(measure, cutoff)
 
 
 def _cutoff(measure: str, value: object) -> str | float:

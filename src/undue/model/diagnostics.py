@@ -77,7 +77,7 @@ class Diagnostics(FlaggedRows, Displayed):
         self.fit = fit or fit_design(design, self.data, self.codes, method)
         self.method: str = method or self.fit.method
         if not (isinstance(cutoffs, str) and cutoffs in PRESETS):  # a bad one is refused at once
-            self.rules = rules_of(cutoffs, self.fit.measures)
+            self.plain_rules = rules_of(cutoffs, self.fit.measures)
         alone = self.groups is None
         if alone and (status := self.fit.status[0]) not in (Status.OK, Status.SEPARATED):
             raise InputError(failure(status, self.fit.estimates.n[0], len(design.columns), design.family))
@@ -160,7 +160,7 @@ class Diagnostics(FlaggedRows, Displayed):
     @lazy
     def predictive(self) -> Diagnostics:
         """The result by which to judge how far a response strays: this one, or its quasi-likelihood twin."""
-        family = family_of_spread(self.design, self.data, self.fit) if self.complete else None
+        family = family_of_spread(self) if self.complete else None
         if family is None:
             return self
         return Diagnostics(replace(self.design, family=family, errors=CLASSICAL), self.method, self.cutoffs)
@@ -245,13 +245,18 @@ class Diagnostics(FlaggedRows, Displayed):
         ]
 
     @lazy
+    def _shared_notes(self) -> list[str]:
+        """Those that hold for every group."""
+        return [*self.design.notes, *self.notes_on_cutoffs()]
+
+    @lazy
     def notes(self) -> list[str]:
         """Anything about the data or the fit that a reader of the measures should know."""
         if self.groups is None:
-            return by_importance([*self.design.notes, *self._model_notes[0]])
+            return by_importance([*self._shared_notes, *self._model_notes[0]])
         pairs = zip(self.groups, self._model_notes, strict=True)
         of_groups = (prefixed(f"{label_text(label)}: ", note) for label, notes in pairs for note in notes)
-        return by_importance([*self.design.notes, *self._note_on_ungrouped(), *of_groups])
+        return by_importance([*self._shared_notes, *self._note_on_ungrouped(), *of_groups])
 
     def _note_on_ungrouped(self) -> Iterator[str]:
         assert self.codes is not None and self.groups is not None
@@ -356,7 +361,7 @@ class Diagnostics(FlaggedRows, Displayed):
 
         if self.design.family.linear:  # R-squared reads X again
             self.check_unchanged()
-        notes = [by_importance([*self.design.notes, *own]) for own in self._model_notes]
+        notes = [by_importance([*self._shared_notes, *own]) for own in self._model_notes]
         models = summaries(self.fit, self.design, self.method, self.rules, self.limits, self.totals, notes)
         for model, chance in zip(models, self.max_cooks_p_by_model.tolist(), strict=True):
             model["max_cooks_p"] = None if np.isnan(chance) else chance

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,8 @@ import numpy as np
 from undue.engine.arrays import Bools, Floats, lazy
 from undue.model.cutoffs import RAW_RESIDUAL, Cutoffs, Rule, exceeds, rules_of
 from undue.model.measured import MeasuredRows
+from undue.model.spread import frees_spread, spread_of
+from undue.terminal import number
 
 
 class Breach(NamedTuple):
@@ -25,19 +28,34 @@ class FlaggedRows(MeasuredRows):
 
     @lazy
     def rules(self) -> dict[str, Rule]:
+        return rules_of(self.cutoffs, self.fit.measures, frees_spread(self))
+
+    @lazy
+    def plain_rules(self) -> dict[str, Rule]:
+        """For a size in the chosen standard errors, which have allowed for the spread already."""
         return rules_of(self.cutoffs, self.fit.measures)
 
     @lazy
     def limits(self) -> dict[str, Floats]:
         """Each rule's cut-off, model by model."""
-        estimates = self.fit.estimates
-        means = {name: total / np.maximum(count, 1) for name, (count, total) in self.size_sums.items()}
-        return {
-            name: rule.limit(
-                estimates.n, self.fit.trace() if name == "hat" else estimates.rank, means.get(name, np.nan)
+        return {name: self._limit(rule, spread_of(self.fit.estimates)) for name, rule in self.rules.items()}
+
+    def plain_limit(self, measure: str) -> Floats:
+        return self._limit(self.plain_rules[measure], 1.0)
+
+    def _limit(self, rule: Rule, spread: Floats | float) -> Floats:
+        estimates, name = self.fit.estimates, rule.measure.name
+        count, total = self.size_sums.get(name, (1, np.nan))
+        p = self.fit.trace() if name == "hat" else estimates.rank
+        return rule.limit(estimates.n, p, total / np.maximum(count, 1), spread)
+
+    def notes_on_cutoffs(self) -> Iterator[str]:
+        if frees_spread(self) and self.rules != self.plain_rules:
+            own = "each group's" if self.groups is not None else number(spread_of(self.fit.estimates)[0])
+            yield (
+                "The measures take the family's own variance, which these errors set aside. So the cut-offs "
+                f"allow for the spread, Pearson's chi-squared over n - p ({own})."
             )
-            for name, rule in self.rules.items()
-        }
 
     @lazy
     def size_sums(self) -> dict[str, Floats]:

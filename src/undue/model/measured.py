@@ -67,6 +67,11 @@ class MeasuredRows:
 
         return pd.RangeIndex(len(self)) if self.design.index is None else self.design.index
 
+    @lazy
+    def fractional(self) -> bool:
+        """Whether some response in the fit is not a whole number."""
+        return bool((self.data.y[self.fit.used] % 1).any())
+
     def positions(self, labels: Hashable | Iterable[Hashable]) -> Ints:
         """The positions of the rows with this label or these labels, or that a mask marks."""
         return positions_of(self.index, labels)

@@ -7,7 +7,7 @@ import numpy as np
 from undue.engine.arrays import Bools, Floats, Ints
 from undue.model.cutoffs import exceeds
 from undue.model.diagnostics import Diagnostics
-from undue.model.spread import OVERDISPERSED, family_of_spread
+from undue.model.spread import misscales_distances
 
 
 class Ranking(NamedTuple):
@@ -28,24 +28,9 @@ def is_focused(d: Diagnostics) -> bool:
     return d.focus.chosen or any(term not in d.focus.terms for term in d.design.terms or ())
 
 
-def misscales_distances(d: Diagnostics) -> bool:
-    """Whether the errors allow for a spread far from the one by which Cook's distance is scaled."""
-    fit, design = d.fit.estimates, d.design
-    if design.errors.classical:
-        return False
-    expected = fit.dispersion * (fit.n - fit.rank)
-    # A sharp prediction of a yes or no has small residuals too, with nothing amiss in its scale.
-    can_shrink = design.family.counts or design.weights is not None
-    if (
-        (fit.pearson > OVERDISPERSED * expected) | (OVERDISPERSED * fit.pearson < expected) & can_shrink
-    ).any():
-        return True
-    return d.complete and family_of_spread(design, d.data, d.fit) is not None
-
-
 def ranking_of(d: Diagnostics) -> Ranking:
     if (is_focused(d) or misscales_distances(d)) and not np.isnan(distances := d.cooks_d_focus).all():
-        return Ranking(True, distances, exceeds(distances, d.per_row(d.limits["cooks_d"])))
+        return Ranking(True, distances, exceeds(distances, d.per_row(d.plain_limit("cooks_d"))))
     return Ranking(False, d.cooks_d, d.flags["cooks_d"])
 
 

@@ -110,10 +110,10 @@ class PartitionedDiagnostics(Diagnostics):
         self.term_names = self.outline.term_names(1)
         self.on_close: Callable[[], None] = lambda: None
         self.focus = focus_of(self.outline, None)
-        self._length, self._usable, weight = reduce(add, table.each(recipe.count))
+        self._length, self._usable, weight, fractions = reduce(add, table.each(recipe.count))
         if not self._usable:
             raise InputError(failure(Status.TOO_FEW_ROWS, 0, len(self.outline.columns)))
-        self._recipe = replace(recipe, mean_weight=weight / self._usable)
+        self._recipe = replace(recipe, mean_weight=weight / self._usable, fractional=fractions > 0)
         try:
             self._fit(table)
         except RowsMovedError:
@@ -181,10 +181,10 @@ class PartitionedDiagnostics(Diagnostics):
             measuring = self.fit.measuring()
         reporter = Reporter(self._recipe, self.fit, measuring, self.focus, self.focus_distance)
         plain, each = reporter, self._table.each
-        if any(rule.cutoff == RAW_RESIDUAL for rule in self.rules.values()):
+        if any(rule.cutoff == RAW_RESIDUAL for rule in self.plain_rules.values()):
             sums = each(lambda rows: plain.diagnose(rows.frame).residual_sums)
             reporter = replace(reporter, residual_sums=np.sum(sums, axis=0))
-        if any(rule.needs_mean for rule in self.rules.values()):
+        if any(rule.needs_mean for rule in self.plain_rules.values()):
             parts = list(each(lambda rows: plain.diagnose(rows.frame).size_sums))
             sizes = {name: np.sum([part[name] for part in parts], axis=0) for name in parts[0]}
             reporter = replace(reporter, size_sums=sizes)

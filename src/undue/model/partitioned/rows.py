@@ -50,6 +50,7 @@ class Recipe:
     cutoffs: Cutoffs
     question: Question  # its `cluster` and `strata` are lists of columns
     mean_weight: float = 1.0  # of the sampling weights
+    fractional: bool = False  # whether some response is not a whole number
 
     def design(self, frame: pd.DataFrame, labels: pd.DataFrame | None = None) -> Design:
         """The clusters and strata are read from `labels`, where that is given."""
@@ -71,12 +72,16 @@ class Recipe:
         design = design or self.design(frame, frame.iloc[:0])
         return rows_of(design, prepare(design)), partial(row_hashes, frame, self.columns)
 
-    def count(self, rows: Stretch) -> tuple[int, int, float]:
-        """All rows, those that take part, and their summed weight. This pass refuses unusable values."""
+    def count(self, rows: Stretch) -> tuple[int, int, float, int]:
+        """All rows, those that take part, their summed weight, and those whose response is not whole.
+
+        This pass refuses unusable values.
+        """
         design = self.design(rows.frame, rows.frame.iloc[:0])
-        used = self.keyed(rows.frame, design)[0].prior() > 0
+        own = self.keyed(rows.frame, design)[0]
+        used = own.prior() > 0
         weight = 0.0 if design.weights is None else float(design.weights[used].sum())
-        return len(rows.frame), int(np.count_nonzero(used)), weight
+        return len(rows.frame), int(np.count_nonzero(used)), weight, int(np.count_nonzero(own.y[used] % 1))
 
 
 class Digest(NamedTuple):
@@ -113,6 +118,7 @@ class Reporter:
             fit = Part(self.whole, recipe.keyed(frame, design), self.measuring)
         result = kind(design, fit.method if design.structure.absorbed else recipe.method, recipe.cutoffs, fit)
         result.complete, result.focus, result.focus_distance = False, self.focus, self.focus_distance
+        result.fractional = recipe.fractional
         if self.residual_sums is not None:
             result.residual_sums = self.residual_sums
         if self.size_sums is not None:

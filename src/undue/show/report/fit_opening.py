@@ -110,12 +110,13 @@ def about_the_rows(d: Diagnostics, summary: Mapping[str, Any], at_fault: bool) -
         return why_empty(d)
     by_focus, distances, past = ranking_of(d)
     if counts_by_focus(d):
-        sentences = [f"Under these errors, {continued(_count(d, int(past.sum())))}"]
+        cutoff = f"the focus's Cook's distance, {d.plain_rules['cooks_d'].cutoff}"
+        sentences = [f"Under these errors, {continued(_count(d, int(past.sum()), cutoff))}"]
     else:
         count = summary["n_influential"]
         first = "The largest" if d.groups is None or not count else "Their largest"
         sentences = [
-            _count(d, count),
+            _count(d, count, f"Cook's distance, {cutoff_text(d, 'cooks_d')}"),
             f"{first} is {number(d.cooks_d[top[0]])}, for {row_words(d.index[top])}.",
         ]
     if not at_fault:
@@ -129,10 +130,10 @@ def about_the_rows(d: Diagnostics, summary: Mapping[str, Any], at_fault: bool) -
     return " ".join(sentences)
 
 
-def _count(d: Diagnostics, count: int) -> str:
+def _count(d: Diagnostics, count: int, cutoff: str) -> str:
     return (
         f"{f'{count:,}' if count else 'None'} of {counted(d.totals.ranked, 'row')} "
-        f"{'are' if count > 1 else 'is'} above the cut-off for Cook's distance, {cutoff_text(d, 'cooks_d')}."
+        f"{'are' if count > 1 else 'is'} above the cut-off for {cutoff}."
     )
 
 

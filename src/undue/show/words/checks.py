@@ -11,7 +11,7 @@ from undue.display import Block
 from undue.errors import counted
 from undue.model.diagnostics import Diagnostics
 from undue.model.inference import LEVEL
-from undue.model.ranking import misscales_distances
+from undue.model.spread import misscales_distances
 from undue.show.words.common import Sentences, continued, named, percent, shown
 from undue.terminal import number
 

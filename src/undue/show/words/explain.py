@@ -118,7 +118,7 @@ def _effects(found: Explanation) -> Iterator[str]:
     coef, without, _, shift = lines.to_numpy().T
     sizes = np.nan_to_num(np.abs(shift), nan=-1)
     ranked = np.argsort(-sizes, kind="stable")
-    moved = ranked[sizes[ranked] > found.of.limits["dfbetas"][found.model]]
+    moved = ranked[sizes[ranked] > found.of.plain_limit("dfbetas")[found.model]]
     changes = [
         f"{lines.index[j]} goes {from_to(coef[j], without[j])} ({number(sizes[j], 2)} standard errors)"
         for j in (moved if moved.size else ranked[:1])

@@ -209,7 +209,7 @@ def _method(found: Comparison) -> Iterator[str]:
     if not found.selected:
         yield f"As a sensitivity analysis, we refitted it without {subject(found)}."
         return
-    ranking, cutoff = ranking_of(d), d.rules["cooks_d"].cutoff
+    ranking, cutoff = ranking_of(d), d.plain_rules["cooks_d"].cutoff
     if np.isnan(ranking.distances).all():
         lacking = "standard errors" if d.design.errors.absent else "residual variation"
         yield f"Without {lacking} there was no distance to rank observations by, so none was removed."

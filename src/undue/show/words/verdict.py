@@ -18,7 +18,8 @@ from undue.errors import counted, listing
 from undue.model.diagnostics import Diagnostics
 from undue.model.inference import LEVEL
 from undue.model.overview import overview
-from undue.model.ranking import misscales_distances, ranking_of, shift_bound
+from undue.model.ranking import ranking_of, shift_bound
+from undue.model.spread import misscales_distances
 from undue.notes import note_lines
 from undue.show.words.checks import chance_sentences, fault_sentences
 from undue.show.words.common import continued, named, p_cell, shown
@@ -181,7 +182,7 @@ def _influence(d: Diagnostics, summary: Mapping[str, Any]) -> list[Block]:
         listed = top
         if counts_by_focus(d):
             count = int(ranking_of(d).past.sum())
-            headline = _past(count, rule.replace("cooks_d", "cooks_d_focus"))
+            headline = _past(count, d.plain_rules["cooks_d"].text.replace("cooks_d", "cooks_d_focus"))
             headline = f"Under these errors, {continued(headline)}"
         headline += f". For {named(summary['focus'], 3)}, the most influential:"
     elif not count:
