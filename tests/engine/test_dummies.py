@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import undue
-from undue.engine.estimators.absorbed import dummies
+from undue.engine.estimators.absorbed import deletion, dummies
 from undue.model import estimation
 
 
@@ -43,6 +43,15 @@ def both_routes(formula, data, monkeypatch, **options):
         dense = undue.diagnose(formula, data, **options)
     assert isinstance(quick.fit, dummies.WithDummies)
     return quick, dense
+
+
+@pytest.mark.parametrize("family", ["poisson", "negbin"])
+def test_a_factor_is_absorbed_beside_too_many_columns_for_a_quadratic(family, monkeypatch):
+    monkeypatch.setattr(deletion, "MOST_GLOBAL", 0)
+    monkeypatch.setattr(dummies, "LEVELS_PER_COLUMN", 2)
+    quick, dense = both_routes("y ~ x + C(g) + z + C(t)", simulated(family), monkeypatch, family=family)
+    pd.testing.assert_frame_equal(quick.rows(), dense.rows(), rtol=2e-5, atol=2e-6)
+    np.testing.assert_allclose(quick.cooks_d_focus, dense.cooks_d_focus, rtol=2e-5, atol=2e-6)
 
 
 @pytest.mark.parametrize(

@@ -38,6 +38,7 @@ from undue.engine.solve.peaks import searched
 from undue.engine.solve.solution import Start as DenseStart
 
 MOST_TABLED = 25_000_000  # rows times dummies; past that, the row table leaves out the dummies' DFBETAS
+LEVELS_PER_COLUMN = 8  # beside many other columns, absorbing fewer was measured to be no quicker
 
 
 class Coding(NamedTuple):
@@ -59,7 +60,8 @@ def fit_dummies(rows: Rows, coding: Coding, method: str, start: Start | None = N
             replace(rows, x=rows.x[:, others]), {"": coding.codes}, "exact" if exact else method, start
         )
         sound = core.status[0] == Status.OK and not core.within.aliased.any()
-        if sound and (rows.family.linear or not exact or has_few_global(core.within)):
+        mostly_dummies = len(coding.columns) > LEVELS_PER_COLUMN * len(others)
+        if sound and (rows.family.linear or not exact or has_few_global(core.within) or mostly_dummies):
             return WithDummies(rows, coding, others, core)
     return fit_rows(rows, method)
 

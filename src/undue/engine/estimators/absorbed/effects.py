@@ -9,6 +9,7 @@ import numpy as np
 
 from undue.engine.arrays import Floats, Ints, lazy, spans, times
 from undue.engine.deletion.units import PROBES, TOLERANCE, monomials_of
+from undue.engine.estimators.absorbed.deletion import has_few_global
 from undue.engine.estimators.absorbed.levels import Levels, SetEquations, level_totals
 from undue.engine.estimators.absorbed.model import Absorbed
 from undue.engine.linalg.factors import BLOCK_CELLS
@@ -54,14 +55,15 @@ class LevelShifts:
         return theta[:, : len(self._centres)] @ self._centres - self._levels.passes(theta)[1]
 
     def _interpolate(self, theta: Floats) -> None:
-        """Fit a quadratic. Then take true passes from the largest deletion down, until it is good enough."""
+        """Fit a polynomial. Then take true passes from the largest deletion down, until it is good enough."""
         known = np.nan_to_num(theta) * ~np.isnan(self.own[:, None])
         scale = np.maximum(np.abs(known).mean(axis=0), 1e-12)
-        self.powers = np.hstack(monomials_of(known / scale, 2))
+        degree = 2 if has_few_global(self.core.within) else 1
+        self.powers = np.hstack(monomials_of(known / scale, degree))
         points = np.random.default_rng(0).normal(size=(self.powers.shape[1] + PROBES, len(scale)))
         points = np.vstack([points, -points])
         found = self._untouched(points * scale)
-        self.polynomial = np.linalg.lstsq(np.hstack(monomials_of(points, 2)), np.nan_to_num(found))[0]
+        self.polynomial = np.linalg.lstsq(np.hstack(monomials_of(points, degree)), np.nan_to_num(found))[0]
         length = np.sqrt(np.vecdot(self.change, self.change) + self.totals[self.level] * self.own**2)
         order = np.argsort(-(np.linalg.norm(known / scale, axis=1) ** 3) / length)
         order, lines, done = order[: np.count_nonzero(~np.isnan(length))], [self.polynomial[:0]], 0
