@@ -224,3 +224,22 @@ def test_rows_far_out_in_opposite_tails_hold_each_other_and_are_not_separated():
     data.loc[200], data.loc[201] = (-14, 10, 0), (40, 10, 1)
     d = undue.diagnose("y ~ x | f", data, family="binomial", method="one-step")
     assert "separated" not in set(d.status)
+
+
+def test_a_fit_is_found_where_most_rows_are_far_out_in_a_tail():
+    data = awkward_binary_panel(283)
+    d = undue.diagnose("y ~ x + z | f + g", data, family="binomial", link="probit", weights="w")
+    assert np.flatnonzero(d.fit.used).tolist() == overlapping_by_linear_programme(data)
+
+
+def test_an_event_study_says_when_its_baseline_is_not_the_one_asked_for():
+    data = panel(0, "gaussian").assign(treated=lambda table: table.f % 2)
+    idle = undue.diagnose("y ~ treated:C(g, ref=2) | f + g", data)
+    assert any("2 is not its baseline" in note and "add the term treated." in note for note in idle.notes)
+    meant = undue.diagnose("y ~ treated + treated:C(g, ref=2) | f + g", data)
+    assert not any("baseline" in note for note in meant.notes)
+    x = np.column_stack([data.treated * (data.g == level) for level in (0, 1, 3, 4)])
+    expected = np.linalg.lstsq(np.hstack([x, with_dummies(data, "fg")[:, 2:]]), data.y)[0][:4]
+    np.testing.assert_allclose(meant.coefficients().estimate[-4:], expected)
+    with pytest.raises(undue.InputError, match=r"treated \+ treated:C\(year, ref=2010\)"):
+        undue.diagnose("y ~ i(g, treated, ref=2) | f + g", data)

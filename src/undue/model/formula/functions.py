@@ -104,11 +104,15 @@ _SYNONYMS = {
     "minimum": "pmin", "maximum": "pmax", "where": "ifelse", "isnan": "is.na",
 }  # fmt: skip
 _NEAREST = {**dict.fromkeys(["cr", "cs", "rcs", "s"], "ns"), "standardize": "scale"}  # from other packages
-_SURVIVAL = {
+_REMEDIES = {
     "Surv": "Surv() is the response of a survival model, as in Surv(time, died) ~ x.",
     "strata": "strata() is a term by itself, as in Surv(time, died) ~ x + strata(site).",
     "cluster": "In place of cluster() in the formula, use the `cluster` option.",
     "frailty": "Frailty models are not fitted. For groups, use strata() or the `cluster` option.",
+    "i": (
+        "For fixest's i(year, ref=2010), write C(year, ref=2010), and for i(year, treated, ref=2010), write "
+        "treated + treated:C(year, ref=2010). For arithmetic, write a capital I()."
+    ),
 }
 _PACKAGE = re.compile(r"^(?:(?:base|stats|splines|dplyr|survival)::|np\.|numpy\.)")
 
@@ -117,8 +121,8 @@ def known_name(name: str) -> str:
     """The name under which a function is listed. splines::ns and NumPy's np.log are accepted too."""
     plain = _PACKAGE.sub("", name)
     plain = _SYNONYMS.get(plain, plain)
-    if plain in _SURVIVAL:
-        raise InputError(_SURVIVAL[plain])
+    if plain in _REMEDIES:
+        raise InputError(_REMEDIES[plain])
     if plain in _NEAREST:
         raise InputError(f"There is no formula function {name!r}. The nearest is {_NEAREST[plain]}().")
     public = [known for known in (*ROW_WISE, *LEARNED) if re.fullmatch(r"[\w.]+", known)]

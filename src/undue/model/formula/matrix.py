@@ -1,6 +1,6 @@
 """A layout applied to one stretch of rows. Each column is written once, straight into its place."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from undue.model.formula.layout import Layout, TermColumns
 from undue.model.formula.limits import MOST_CELLS
 from undue.model.formula.values import Basis, Factor, as_factor, as_numbers, is_missing, level_name, recoded
 from undue.model.structure import Part
+from undue.notes import warning
 
 
 def build_design(layout: Layout, rows: Stretch, family: Family, whole: Stretch | None = None) -> Design:
@@ -49,6 +50,7 @@ def build_design(layout: Layout, rows: Stretch, family: Family, whole: Stretch |
         for variable, factor in factors.items()
         if len(factor.levels) == 1
     )
+    notes += _notes_on_idle_baselines(layout, rows)
     notes += layout.placing.notes if layout.placing else ()
     blocks = [block for block in layout.blocks if block.columns]
     return Design(
@@ -92,6 +94,21 @@ def _factors(layout: Layout, rows: Stretch) -> dict[Variable, Factor]:
     return {
         it: recoded(value, layout.levels[it]) for it, value in values.items() if isinstance(value, Factor)
     }
+
+
+def _notes_on_idle_baselines(layout: Layout, rows: Stretch) -> Iterator[str]:
+    """By R's rule, treated:C(year, ref=2010) has a column for 2010 unless treated is a term too."""
+    for block in layout.blocks:
+        for part in block.parts:
+            others = [other.variable.label for other in block.parts if other is not part]
+            if others and part.variable in layout.levels and not part.has_baseline:
+                value = rows.value(part.variable, layout.learned)
+                if isinstance(value, Factor) and value.reference is not None:
+                    yield warning(
+                        f"As in R, {block.label} has a column for every level, so "
+                        f"{level_name(value.reference)} is not its baseline. "
+                        f"To make it so, add the term {':'.join(others)}."
+                    )
 
 
 def _part(layout: Layout, rows: Stretch) -> Part:
