@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from undue.analysis.result import is_least_squares, largest
 from undue.model.cutoffs import RAW_RESIDUAL
 from undue.model.diagnostics import Diagnostics
+from undue.model.spread import frees_spread
 from undue.show.plot.index import draw_cutoff
 from undue.show.plot.marks import Labels, draw_rows, influence_key, notable
 from undue.show.plot.style import (
@@ -66,8 +67,9 @@ def _contours(ax: Axes, d: Diagnostics) -> Key:
         if reach[-1] < np.abs(ax.get_ylim()).max():
             key.append((line, f"{'' if key else name + ' = '}{text}"))
 
-    contour(0.5, DASHED, "0.5")
-    contour(1, "-", "1")
+    if not frees_spread(d):  # or else these marks would depend on the response's unit
+        contour(0.5, DASHED, "0.5")
+        contour(1, "-", "1")
     limits = limit_range(d, "cooks_d")
     if not key and limits and limits[0] == limits[1]:
         contour(limits[0], DOTTED, cutoff_name(d, "cooks_d"))

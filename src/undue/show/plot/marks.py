@@ -26,10 +26,12 @@ CELLS = (150, 100)  # above that, one point stands for each cell of this grid, w
 SHADES = ("#a9b2ba", "#9aa3ac", "#8a949e", "#7a8590", "#6a7581")  # from few rows in a cell to many
 AS_VECTORS = 300
 LARGE_RESIDUAL = 2.0
+LONGEST_RULE = 7  # characters that a key has room for
 
 
 def influence_key(d: Diagnostics) -> Key:
     count, rule = len(influential(d, MOST_MARKED + 1)), cutoff_name(d, "cooks_d")
+    rule = rule if len(rule) <= LONGEST_RULE else "cut-off"
     words = f"Cook's D > {rule}" if count <= MOST_MARKED else f"top {MOST_MARKED} by Cook's D"
     return [(dot(ORANGE), words)] if count else []
 
