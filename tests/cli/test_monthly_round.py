@@ -1,6 +1,7 @@
 """Workbooks out, answers back, month after month."""
 
 import io
+import shutil
 import zipfile
 from pathlib import Path
 
@@ -439,3 +440,139 @@ def test_answers_in_the_first_format_still_open(name):
     s = screened(FIRST_FORMAT / name)
     assert units(s) == {"N3", "S1", "S2", "S3"}
     assert (adjusted(s, "N1"), adjusted(s, "N2")) == (205, 4000)
+
+
+def _n7(until, counts):
+    return reports(until, {("N7", month): count for month, count in zip(MONTHS[-3:], counts, strict=False)})
+
+
+def _answer_for_n7(log, table, answer, corrected=None):
+    s = screened(log, table, since="last")
+    line = s.findings().query("unit == 'N7'").assign(answer=answer, corrected=corrected)
+    return screened([s.answer_log(), line], table, since="last")
+
+
+@pytest.mark.parametrize("counts", [(1500, 2500), (np.nan, np.nan)])
+def test_a_later_total_keeps_an_exact_correction(counts):
+    log = _answer_for_n7(None, _n7("2024-01", counts), "wrong", 150).answer_log()
+    s = _answer_for_n7(log, _n7("2024-02", counts), "wrong", 400)
+    assert "N7" not in units(s) and [adjusted(s, "N7", month) for month in MONTHS[-3:-1]] == [150, 250]
+
+
+def test_a_total_below_an_exact_correction_is_a_conflict():
+    log = _answer_for_n7(None, _n7("2024-01", [5000]), "wrong", 500).answer_log()
+    s = _answer_for_n7(log, _n7("2024-02", [5000, 6000]), "wrong", 450)
+    assert "N7" in units(s) and "do not fit" in s.notes[0] and adjusted(s, "N7") == 500
+    s = _answer_for_n7(s.answer_log(), _n7("2024-02", [5000, 6000]), "wrong", 700)
+    assert "N7" not in units(s) and adjusted(s, "N7", "2024-02") == 200
+
+
+@pytest.mark.parametrize(("whole", "january"), [(4200, 4000), (900, pytest.approx(450, rel=0.5))])
+def test_a_later_total_keeps_a_confirmed_count_if_it_has_room(whole, january):
+    log = _answer_for_n7(None, _n7("2024-01", [4000]), "outbreak").answer_log()
+    s = _answer_for_n7(log, _n7("2024-02", [4000, 5000]), "wrong", whole)
+    assert adjusted(s, "N7") == january
+    assert adjusted(s, "N7") + adjusted(s, "N7", "2024-02") == pytest.approx(whole)
+
+
+@pytest.mark.parametrize(
+    ("answer", "corrected", "used"), [("wrong", 210, False), ("total", 210, True), ("wrong", 1500, True)]
+)
+def test_one_months_count_is_not_spread_over_a_shift(answer, corrected, used):
+    s = _answer_for_n7(None, _shifted("2023-09"), answer, corrected)
+    months = s.adjusted().query("unit == 'N7' and period >= '2023-03'")
+    assert months["adjusted"].sum() == pytest.approx(corrected if used else months["reported"].sum())
+    assert ("N7" in units(s)) == ("one period" in "".join(s.notes)) != used
+
+
+def test_merged_months_that_are_wrong_share_their_right_total():
+    table = _n7("2024-02", [0, 420])
+    assert screened(table=table).findings().query("unit == 'N7'")["kind"].item() == "merged"
+    assert adjusted(_answer_for_n7(None, table, "wrong", 420), "N7") == pytest.approx(210, rel=0.2)
+
+
+def _log(folder, unit="N1"):
+    log = pd.read_csv(folder / "out" / "answer-log.csv").dropna(subset="source").query("unit == @unit")
+    return list(zip(log["answer"], log["status"], strict=True))
+
+
+@pytest.mark.parametrize(("again", "count"), [(["wrong", 222], 222), (["correct"], 5000)])
+def test_a_conflict_is_settled_in_the_workbook_that_asks_again(tmp_path, again, count):
+    books = tmp_path / "out" / "workbooks"
+    run(tmp_path, reports())
+    shutil.copy(books / "North_2024-01.xlsx", books / "second opinion.xlsx")
+    type_into(books / "North_2024-01.xlsx", N1=["correct"])
+    type_into(books / "second opinion.xlsx", N1=["wrong", 200])
+    run(tmp_path, reports("2024-02"), "--answers", books)
+    earlier = read_sheet(books / "North_2024-02.xlsx").set_index("unit")["earlier"]["N1"]
+    assert "2024-01: correct | 2024-01: wrong, 200" in earlier and "contradict" in earlier
+    type_into(books / "North_2024-02.xlsx", N1=again)
+    for answers in books, books / "second opinion.xlsx":
+        found = run(tmp_path, reports("2024-02"), "--answers", answers, "--adjusted")
+        assert ("N1", "2024-01") not in listed(found)
+        counts = pd.read_csv(tmp_path / "out" / "adjusted.csv").set_index(["unit", "period"])["adjusted"]
+        assert counts["N1", "2024-01"] == count
+
+
+@pytest.mark.parametrize("edit", ["still checking", None])
+def test_an_edit_withdraws_an_answer_and_an_old_copy_does_not_restore_it(tmp_path, capsys, edit):
+    run(tmp_path, reports())
+    book = tmp_path / "out" / "workbooks" / "North_2024-01.xlsx"
+    blank, old = (tmp_path / folder / book.name for folder in ("blank", "old"))
+    for copy in blank, old:
+        copy.parent.mkdir()
+        shutil.copy(book, copy)
+        type_into(book, N1=["correct"])
+
+    def is_listed(*files):
+        flags = [word for file in files for word in ("--answers", file)]
+        return ("N1", "2024-01") in listed(run(tmp_path, reports("2024-02"), *flags))
+
+    assert not is_listed(book) and not is_listed(blank)
+    type_into(book, N1=[edit])
+    assert is_listed(book)
+    assert "no longer used: 'correct' for N1 in 2024-01" in " ".join(capsys.readouterr().out.split())
+    assert is_listed(old) and _log(tmp_path)[0] == ("correct", "withdrawn")
+    type_into(book, N1=["correct"])
+    assert not is_listed(book, old)
+
+
+def test_a_blank_beside_a_longer_line_in_the_same_file_withdraws_nothing(tmp_path):
+    path, log = tmp_path / "answers.csv", []
+    for month, corrected in ("2024-01", 150), ("2024-02", None):
+        table = _n7(month, [np.nan, np.nan])
+        sent = screened(log, table, since="last")
+        line = sent.findings().query("unit == 'N7'").assign(answer=None, corrected=corrected)
+        line[["id", "answer", "corrected"]].to_csv(path, index=False)
+        s = screened([sent.answer_log(), path], table, since="last")
+        log = [s.answer_log()]
+        assert adjusted(s, "N7") == 150
+
+
+def test_closed_months_stay_not_due_after_the_unit_reopens():
+    gap = [np.nan, np.nan, 200]
+    log = _answer_for_n7(None, _n7("2024-01", gap), "closed").answer_log()
+    north = screened(log, _n7("2024-03", gap)).completeness().query("region == 'North'")[-4:]
+    assert north["active"].tolist() == [12, 11, 11, 12] and not north["missing"].any()
+
+
+@pytest.mark.parametrize("said", [("wrong", 95), ("correct", None)])
+def test_an_answered_report_does_not_return_as_half_of_a_swap(said):
+    table = reports("2024-03", dict.fromkeys(PLANTED, 200))
+    season = np.exp(1.5 * np.sin((table["month"].str[5:].astype(int) - 2) * np.pi / 6))
+    table["cases"] = (table["cases"] * season).round()
+    pair = (table["unit"] == "N7") & table["month"].isin(["2024-01", "2024-03"])
+    table.loc[pair, "cases"] = table["cases"][pair].to_numpy()[::-1]
+    assert screened(table=table).findings().query("unit == 'N7'")["kind"].tolist() == ["swapped"]
+    log = _answer_for_n7(None, table[table["month"] <= "2024-01"], *said).answer_log()
+    left = screened(log, table).findings().query("unit == 'N7'")
+    assert left[["kind", "first"]].to_numpy().tolist() == [["low", "2024-03"]]
+
+
+def test_the_reason_for_an_adjusted_count_is_the_answer_given():
+    given = answered(N1=["wrong", 205], N2=["Outbreak", None], N3=["ok", None], S1=["stockout", None])
+    s = screened(given, reports(changes={("N1", "2024-01"): 205}))
+    reasons = s.adjusted().query("period == '2024-01'").set_index("unit")["reason"]
+    assert reasons[["N1", "N2", "N3", "S1"]].tolist() == [
+        "corrected in the data", "answered outbreak", "answered correct", "answered stock-out",
+    ]  # fmt: skip

@@ -306,6 +306,14 @@ def test_one_indicator_informs_another(counts):
     assert lines_at(screened(counts).findings(), 40).empty
 
 
+def test_a_partner_that_keeps_its_proportion_is_not_as_usual(counts):
+    rng = np.random.default_rng(2)
+    confirmed = (counts * np.exp(0.3 * rng.standard_t(3, counts.shape).clip(-8, 8))).round()
+    tested = 2 * confirmed + rng.integers(0, 40, counts.shape)
+    found = screened({"confirmed": confirmed, "tested": tested}).findings()
+    assert len(found) > 20 and not found["why"].str.contains("as usual").any()
+
+
 @pytest.mark.parametrize(("wrong", "factor"), [("confirmed", 10), ("tested", 0.1)])
 def test_a_broken_rule_names_the_unusual_indicator(counts, wrong, factor):
     grids = with_tests(counts)

@@ -25,7 +25,7 @@ from undue.notes import detail
 VERSION = 1
 ABOUT = ("id", "kind", "indicator", "region", "unit", "unit_id", "first", "last", "reported")
 TYPED = ("answer", "corrected", "comment")
-COLUMNS = (*ABOUT, *TYPED, "status", "source")
+COLUMNS = (*ABOUT, *TYPED, "status", "source", "file", "earlier")
 ENDINGS = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods", ".csv", ".tsv")
 NOT_GIVEN = -1.0  # `reported`, where a file has no such column. NaN is a report that was missing.
 
@@ -41,7 +41,8 @@ _COUNT = r"^(\d{1,3}(?:[,.'\s\xa0\u202f]\d{3})+|\d{1,15})(?:[.,]0{1,2})?$"
 def read_answers(given: Any, notes: list[str], encoding: str | None = None) -> pd.DataFrame:
     """A row for each line of the files, folders or tables `given`, answered or not, with `COLUMNS`.
 
-    `reported` and `corrected` are numbers, and the rest is text. Only a log has a `status`.
+    `reported` and `corrected` are numbers, and the rest is text. Only a log has a `status`. `file` is
+    the full path, and `earlier` is what a workbook showed of earlier answers.
     """
     items = [] if given is None else given if isinstance(given, list | tuple) else [given]
     encoding = None if encoding is None else known_encoding(encoding)
@@ -53,7 +54,7 @@ def _tables_of(item: Any, notes: list[str], encoding: str | None) -> list[pd.Dat
     if not isinstance(item, str | os.PathLike):
         frame = from_container(item)
         cells = frame.astype(object).where(frame.notna(), "").map(cell_text).to_numpy().tolist()
-        found = list(_below_headings([list(map(str, frame.columns)), *cells], "the table", first_row=0))
+        found = list(_below_headings([list(map(str, frame.columns)), *cells], "the table", "", first_row=0))
         return found or _refuse("The table of answers")
     folder = home_expanded(item)
     if not folder.is_dir():
@@ -93,19 +94,24 @@ def _read_file(source: str | os.PathLike[str], notes: list[str], encoding: str |
             notes += (f"{name}: {note}" for note in own)
             columns = (column.fill_null("").to_pylist() for column in grid.columns)
             sheets = [[grid.names, *map(list, zip(*columns, strict=True))]]
-        return [table for rows in sheets for table in _below_headings(rows, name, first_row=1)]
+        file = str(home_expanded(source).resolve())
+        return [table for rows in sheets for table in _below_headings(rows, name, file, first_row=1)]
 
 
-def _below_headings(rows: Sequence[Sequence[str]], source: str, first_row: int) -> Iterator[pd.DataFrame]:
+def _below_headings(
+    rows: Sequence[Sequence[str]], source: str, file: str, first_row: int
+) -> Iterator[pd.DataFrame]:
     """The sheet's table of answers, below any title; nothing if it has none."""
     for at, row in enumerate(rows[:HEAD_ROWS]):
         names = [_HEADINGS.get(keyword(cell), "") for cell in row]
         if {"answer", "corrected"} & set(names) and sum(map(bool, names)) > 1:
-            yield _lines(names, rows[at + 1 :], source, first_row + at + 1)
+            yield _lines(names, rows[at + 1 :], source, file, first_row + at + 1)
             return
 
 
-def _lines(names: list[str], rows: Sequence[Sequence[str]], source: str, first_row: int) -> pd.DataFrame:
+def _lines(
+    names: list[str], rows: Sequence[Sequence[str]], source: str, file: str, first_row: int
+) -> pd.DataFrame:
     if "id" not in names:
         raise InputError("the column 'id', which says what each answer is about, is gone. Copy it back.")
     if twice := [name for name in ("id", *TYPED) if names.count(name) > 1]:
@@ -135,6 +141,7 @@ def _lines(names: list[str], rows: Sequence[Sequence[str]], source: str, first_r
         corrected=_counts(table["corrected"]),
         status=table["status"] if is_log else "",
         source=table["source"] if is_log else f"{source}, row " + table.index.astype(str),
+        file=table["file"] if is_log else file,
     )
 
 

@@ -11,9 +11,9 @@ import pandas as pd
 from undue.errors import InputError, listing
 from undue.files.answers import VERSION
 from undue.files.writing.sheets import Form, as_workbooks, safe_stem
+from undue.show.words.answers import earlier_answers
 from undue.surveillance.quality.answers import CHOICES
 from undue.surveillance.quality.completeness import region_names
-from undue.surveillance.quality.memory import CHANGED, CONFLICT, REPLACED
 from undue.surveillance.screening import Screening
 from undue.surveillance.stages.summaries import no_region
 
@@ -22,7 +22,7 @@ BEFORE, AFTER = {"2 before": -2, "1 before": -1}, {"1 after": 1, "2 after": 2}
 MOST_SPELLED_OUT = 6  # periods
 WIDTHS = {
     "unit": 28, "indicator": 26, "period_name": 22, "kind": 15, "each period": 22, "why": 56, "answer": 15,
-    "corrected": 11, "comment": 30, "earlier": 30, "id": 18, "unit_id": 16, "region": 20, "first": 12,
+    "corrected": 11, "comment": 30, "earlier": 44, "id": 18, "unit_id": 16, "region": 20, "first": 12,
     "last": 12, **dict.fromkeys([*BEFORE, *AFTER, "version"], 9),
 }  # fmt: skip
 TO_FILL: dict[str, dict[str, Any]] = {
@@ -41,11 +41,12 @@ GUIDE = (
     "answer: choose 'correct' if the register agrees, or 'outbreak' or 'stock-out' if it agrees and that is "
     "why; 'closed' if the unit gave no service; 'wrong' if the register differs; or 'still checking'.",
     "corrected: the right count, or the count of a missing report. For a line about several periods, give "
-    "their total, as 'reported' and 'expected' do.",
+    "their total, as 'reported' and 'expected' do. Include any period that you have corrected before.",
+    "earlier: what was answered before, and why the line is back. To take back an answer, change or clear "
+    "it in the workbook where you typed it, and send that again.",
     "'1 before' and '1 after' are the counts of the periods on either side. A blank means no report.",
-    "You may sort, filter and delete lines, and move columns. Leave the columns from 'id' on as they are.",
+    "You may sort, filter and delete lines, and move columns. Type only in the yellow ones.",
 )
-_WHY_AGAIN = {CHANGED: "; the value has changed since", CONFLICT: "; in conflict"}
 
 
 def workbook_names(s: Screening) -> dict[Any, str]:
@@ -83,7 +84,7 @@ def _lines(s: Screening) -> pd.DataFrame:
         answer=None,
         corrected=np.nan,
         comment=None,
-        earlier=_earlier_answers(s).reindex(lines.index),
+        earlier=earlier_answers(s).reindex(lines.index),
         version=VERSION,
     )
     if s.parts[0].panel.unit_ids is None:
@@ -92,7 +93,7 @@ def _lines(s: Screening) -> pd.DataFrame:
         lines = lines.drop(columns="earlier")
     order = (
         "unit", "indicator", "period_name", "kind", *BEFORE, "reported", *AFTER, "expected", "each period",
-        "why", *TO_FILL, "earlier", "id", "unit_id", "region", "first", "last", "version",
+        "why", "earlier", *TO_FILL, "id", "unit_id", "region", "first", "last", "version",
     )  # fmt: skip
     return lines[[name for name in order if name in lines]]
 
@@ -128,14 +129,3 @@ def _each_period(lines: pd.DataFrame, cells: pd.DataFrame) -> pd.Series:
     for (line, _), count in by_period.items():
         counts.setdefault(line, []).append("blank" if np.isnan(count) else f"{count:.0f}")
     return pd.Series({line: listing(own, MOST_SPELLED_OUT) for line, own in counts.items()}, dtype=object)
-
-
-def _earlier_answers(s: Screening) -> pd.Series:
-    """What has been said about each line that is still on the list."""
-    answers = s.memory.answers
-    said: dict[int, list[str]] = {}
-    for one in answers[(answers["line"] >= 0) & (answers["status"] != REPLACED)].itertuples():
-        value = "" if np.isnan(one.corrected) else f"{one.corrected:,.0f}"
-        words = ", ".join(filter(None, [one.answer, value, one.comment]))
-        said.setdefault(one.line, []).append(words + _WHY_AGAIN.get(one.status, ""))
-    return pd.Series({line: " | ".join(words) for line, words in said.items()}, dtype=object)

@@ -10,7 +10,7 @@ import pandas as pd
 
 from undue.display import Block, Table
 from undue.errors import counted, listing
-from undue.surveillance.quality.memory import APPLIED, CHANGED, CONFLICT, OPEN
+from undue.surveillance.quality.history import APPLIED, CHANGED, CONFLICT, OPEN, WITHDRAWN
 from undue.surveillance.screening import Screening
 from undue.terminal import number
 
@@ -21,7 +21,11 @@ ANSWER_WORDS = {
     CHANGED: "about a value that has changed since",
     CONFLICT: "in conflict",
     OPEN: "still being checked",
+    WITHDRAWN: "withdrawn",
 }
+BESIDE_CHANCE = (
+    "{incidents} in {reports}, where chance alone would give {chance}."  # the page fills it in too
+)
 
 
 def round_blocks(s: Screening, summary: dict[str, Any]) -> Iterator[Block]:
@@ -72,10 +76,12 @@ def to_check(found: dict[str, Any]) -> str:
     first, last, kinds = found["first_period_name"], found["last_period_name"], found["kinds"]
     missing, earlier, chance = kinds.get("missing", 0), found["from_before"], by_chance(found["by_chance"])
     unusual = sum(kinds.values()) - missing
+    incidents = counted(unusual, "incident") if unusual else "no incident"
     return (
         f"To check, {first if first == last else f'{first} to {last}'}: "
-        f"{counted(unusual, 'incident') if unusual else 'no incident'} in "
-        f"{counted(found['reports'], 'report')}, where chance alone would give {chance}."
+        + BESIDE_CHANCE.format(
+            incidents=incidents, reports=counted(found["reports"], "report"), chance=chance
+        )
         + (f" The list also has {counted(missing, 'run')} of missing reports." if missing else "")
         + (
             f" It keeps {counted(earlier, 'line')} from earlier periods, still open or reported late."

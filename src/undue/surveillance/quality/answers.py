@@ -16,6 +16,7 @@ from undue.files.names import fold, keyword
 from undue.surveillance.activity import silent_from
 from undue.surveillance.panel import Bools, Floats, Ints, Panel
 from undue.surveillance.quality.findings import Findings, ids_of_lines
+from undue.surveillance.quality.incidents.cells import Vouched
 
 CHOICES = ("correct", "outbreak", "stock-out", "closed", "wrong", "still checking")  # the drop-down
 RIGHT, CLOSED, WRONG, PENDING, OTHER = "right", "closed", "wrong", "pending", "other"
@@ -27,9 +28,11 @@ _SPELLINGS = {
 }
 MEANINGS = {word: meaning for meaning, words in _SPELLINGS.items() for word in words.split()}
 QUESTION_MARKS = frozenset("?\N{INVERTED QUESTION MARK}\N{FULLWIDTH QUESTION MARK}\N{ARABIC QUESTION MARK}")
-PASSING = ("outbreak", "realoutbreak", "stockout")
+PASSING = {"outbreak": "outbreak", "realoutbreak": "outbreak", "stockout": "stock-out"}
+WHOLE_TOTAL = "total"  # the answer which insists that a corrected value is for the whole of its line
 # A sum does not show whether these kinds' reports are as they were, so an answer needs its line.
 ONLY_WITH_A_LINE = ("region", "swapped")
+PLACES = ["at_indicator", "at_unit", "start", "end"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,9 +66,9 @@ def is_question(answer: str) -> bool:
     return not QUESTION_MARKS.isdisjoint(answer)
 
 
-def is_passing(answer: str) -> bool:
-    """Whether an answer names a cause that should end, so that its going on is news."""
-    return keyword(answer) in PASSING
+def passing_cause(answer: str) -> str | None:
+    """The cause that an answer names, if it is one that should end, so that its going on is news."""
+    return PASSING.get(keyword(answer))
 
 
 def same_count(one: float, other: float) -> bool:
@@ -89,18 +92,18 @@ class Locator:
         return [panel.cases for panel in self.panels]
 
     def place(self, lines: pd.DataFrame) -> pd.DataFrame:
-        """Adds positions, -1 where unknown: the `line` among the findings, its indicator, unit and periods.
+        """Adds to lines `with_places` their `line` among the findings, or -1, and takes its place for theirs.
 
         The id comes first, since a spreadsheet may have turned a period into a date or a name into a number.
         """
         table = self.findings.table
         line = _positions(table["id"], lines["id"])
-        indicator, unit, start, end = _named_places(lines, self.panels)
+        indicator, unit, start = (lines[name].to_numpy(copy=True) for name in PLACES[:3])
         listed = line >= 0
         indicator[listed] = self._own_indicator[line[listed]]
         unit[listed] = self._cells["unit"][self._first_cell[line[listed]]]
         start[listed] = table["start"].to_numpy()[line[listed]]
-        return lines.assign(line=line, at_indicator=indicator, at_unit=unit, start=start, end=end)
+        return lines.assign(line=line, at_indicator=indicator, at_unit=unit, start=start)
 
     def cells_of(self, line: int) -> Iterator[Cells]:
         """The cells that a finding covers: those of its own indicator, then any of another."""
@@ -126,10 +129,8 @@ class Locator:
 
     def candidates(self, answer: Any) -> Iterator[Cells]:
         """The sets of cells that a placed answer may be about, the likeliest first."""
-        known = min(answer.at_indicator, answer.at_unit, answer.start) >= 0 and answer.end >= answer.start
-        if known and answer.kind and answer.kind not in ONLY_WITH_A_LINE:
-            periods = np.arange(answer.start, answer.end + 1)
-            yield Cells(answer.at_indicator, np.full(len(periods), answer.at_unit), periods)
+        if named := _named_cells(answer):
+            yield named
         if answer.line >= 0:
             own = next(self.cells_of(answer.line))
             last = int(own.period.max())
@@ -140,11 +141,10 @@ class Locator:
         """The answer's cells, if they still hold the value that it saw, or the value that it gave."""
         for cells in self.candidates(answer):
             counts = cells.of(self.cases)
-            now = total(counts)
             # Sharing a merged count between its periods leaves the sum as it was.
             if answer.kind == "merged" and counts[0] > 0:
                 return None
-            if answer.reported == NOT_GIVEN or same_count(now, answer.reported) or now == answer.corrected:
+            if _still_about(answer, total(counts)):
                 return cells
         return None
 
@@ -173,7 +173,7 @@ def queried_silences(lines: pd.DataFrame, panels: Sequence[Panel]) -> Bools:
     if lines.empty:
         return queried
     silence = np.array([silent_from(panel.reported) for panel in panels])
-    indicator, unit, _, end = _named_places(lines, panels)
+    indicator, unit, _, end = lines[PLACES].to_numpy().T
     reaches = (indicator >= 0) & (unit >= 0) & (end >= silence[indicator, unit])
     queried[indicator[reaches], unit[reaches]] = True
     for at, panel in enumerate(panels):
@@ -182,8 +182,36 @@ def queried_silences(lines: pd.DataFrame, panels: Sequence[Panel]) -> Bools:
     return queried
 
 
-def _named_places(lines: pd.DataFrame, panels: Sequence[Panel]) -> tuple[Ints, Ints, Ints, Ints]:
-    """The positions of the indicator, the unit and the first and last period that each line names, or -1."""
+def vouched_for(answers: pd.DataFrame, panels: Sequence[Panel]) -> Vouched:
+    """The reports whose true counts these standing answers give, as far as their own columns tell."""
+    vouched, cases = Vouched.nothing(panels), [panel.cases for panel in panels]
+    for answer in answers[~answers["kind"].isin(["merged", "shift"])].itertuples():
+        cells, meaning = _named_cells(answer), meaning_of(answer.answer, answer.corrected)
+        if cells is None or meaning in (PENDING, OTHER) or not _still_about(answer, total(cells.of(cases))):
+            continue
+        at = cells.indicator, cells.unit, cells.period
+        if not np.isnan(answer.corrected) and meaning != CLOSED:
+            vouched.corrected[at] = True
+        elif meaning == CLOSED or (meaning == RIGHT and answer.kind != "missing"):
+            vouched.confirmed[at] = True
+    return vouched
+
+
+def _named_cells(answer: Any) -> Cells | None:
+    """The run of one unit's periods that an answer names, if that is what it is about."""
+    known = min(answer.at_indicator, answer.at_unit, answer.start) >= 0 and answer.end >= answer.start
+    if not known or not answer.kind or answer.kind in ONLY_WITH_A_LINE:
+        return None
+    periods = np.arange(answer.start, answer.end + 1)
+    return Cells(answer.at_indicator, np.full(len(periods), answer.at_unit), periods)
+
+
+def _still_about(answer: Any, now: float) -> bool:
+    return bool(answer.reported == NOT_GIVEN or same_count(now, answer.reported) or now == answer.corrected)
+
+
+def with_places(lines: pd.DataFrame, panels: Sequence[Panel]) -> pd.DataFrame:
+    """Adds PLACES: the indicator, the unit and the first and last period that each line names, or -1."""
     panel = panels[0]
     unit = _positions(panel.units, lines["unit"])
     if panel.unit_ids is not None:
@@ -191,7 +219,7 @@ def _named_places(lines: pd.DataFrame, panels: Sequence[Panel]) -> tuple[Ints, I
         unit = np.where(by_id >= 0, by_id, unit)
     indicator = _positions([one.indicator for one in panels], lines["indicator"])
     start, end = (_positions(panel.calendar.labels, lines[name]) for name in ("first", "last"))
-    return indicator, unit, start, end
+    return lines.assign(at_indicator=indicator, at_unit=unit, start=start, end=end)
 
 
 def _positions(names: Any, wanted: pd.Series) -> Ints:

@@ -13,7 +13,7 @@ import pandas as pd
 from undue.surveillance.activity import active_periods
 from undue.surveillance.keys import report_keys
 from undue.surveillance.panel import Bools, Floats, Ints, Labels, Panel
-from undue.surveillance.quality.incidents.cells import KIND, KINDS
+from undue.surveillance.quality.incidents.cells import KIND, KINDS, Vouched
 from undue.surveillance.quality.incidents.search import INCIDENT, search
 from undue.surveillance.quality.review import rounded
 from undue.surveillance.quality.rules import Rule
@@ -57,10 +57,13 @@ def find_incidents(
     rules: Sequence[Rule] = (),
     false_alarms: float = FALSE_ALARM_RATE,
     active: Sequence[Bools] | None = None,
+    vouched: Vouched | None = None,
 ) -> Findings:
     """`active` says for each indicator where a blank is a missing report."""
     active = active or [active_periods(panel.reported, panel.calendar) for panel in panels]
-    cells, expected = search(panels, suspicions, rules, false_alarms, active)
+    cells, expected = search(
+        panels, suspicions, rules, false_alarms, active, vouched or Vouched.nothing(panels)
+    )
     cells["finding"] = cells.groupby(["listed_under", *INCIDENT]).ngroup()
     lines = _lines(cells[cells["indicator"] == cells["listed_under"]])
     lines = lines.iloc[np.argsort(-_priority(lines, panels), kind="stable")]
@@ -94,6 +97,7 @@ def _lines(cells: pd.DataFrame) -> pd.DataFrame:
             groups[["reported", "expected", "square"]].sum(min_count=1),
             groups[["zero", "telling", "with_region"]].sum(),
             groups[["size", "partner_moved"]].mean(),
+            groups["partner_steady"].all(),
             groups["period"].agg(start="min", end="max", reports="size"),
         ],
         axis=1,

@@ -2,44 +2,57 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from undue.errors import counted, listing
 from undue.files.answers import ABOUT, COLUMNS, NOT_GIVEN, TYPED, VERSION
-from undue.notes import detail, warning
+from undue.files.names import keyword
 from undue.surveillance.panel import Bools, Panel
+from undue.surveillance.quality.answer_notes import DISAGREE, NO_FIT, ONE_PART, OWN_VALUE, notes_on
 from undue.surveillance.quality.answers import (
-    CHOICES,
     CLOSED,
     OTHER,
     PENDING,
+    PLACES,
     RIGHT,
+    WHOLE_TOTAL,
     WRONG,
     Cells,
     Locator,
-    is_passing,
-    is_question,
     meaning_of,
+    passing_cause,
     same_count,
     total,
 )
-from undue.surveillance.quality.corrections import Decision, corrections
+from undue.surveillance.quality.corrections import (
+    ANSWERED_CLOSED,
+    ANSWERED_WRONG,
+    CORRECTED,
+    Decision,
+    corrections,
+    looks_like_a_part,
+)
 from undue.surveillance.quality.findings import Findings
+from undue.surveillance.quality.history import (
+    APPLIED,
+    CHANGED,
+    CONFLICT,
+    ENDED,
+    NEW,
+    OPEN,
+    REPLACED,
+    UNMATCHED,
+)
 from undue.surveillance.quality.incidents.steps import FEWEST
-
-APPLIED, OPEN, CHANGED, CONFLICT, REPLACED, UNMATCHED = (
-    "applied", "open", "changed", "conflict", "replaced", "unmatched",
-)  # fmt: skip
 
 
 @dataclass(frozen=True, eq=False)
 class Memory:
-    answers: pd.DataFrame  # every line that was typed into, with its status and its `line` among the findings
+    answers: pd.DataFrame  # each with its status, its `line` among the findings, and a conflict's `problem`
     corrections: pd.DataFrame  # the counts that they set
     settled: Bools  # by finding: answered, and so off the list
     followed: Bools  # by finding: about reports that an earlier round listed
@@ -54,54 +67,93 @@ class Memory:
         return log.assign(version=VERSION)
 
 
+@dataclass(frozen=True)
+class _Ruling:
+    """What the answers to one line come to."""
+
+    problem: str = ""  # a key of PROBLEMS, if they cannot be used
+    decisions: list[Decision] = field(default_factory=list)
+    whole: bool = False  # they settle all of the line as it is now
+
+
 def recall(
-    lines: pd.DataFrame, panels: Sequence[Panel], findings: Findings, notes: Sequence[str] = ()
+    answers: pd.DataFrame,
+    blank: pd.DataFrame,
+    panels: Sequence[Panel],
+    findings: Findings,
+    notes: Sequence[str] = (),
 ) -> Memory:
-    """`lines` are those of `read_answers`."""
-    if lines.empty:
+    """`answers` are those of `distinct_answers`, and `blank` the lines that nobody has typed into."""
+    if answers.empty and blank.empty:
         none = np.zeros(len(findings.table), bool)
-        answers = lines.reindex(columns=[*COLUMNS, "line"])
+        answers = answers.reindex(columns=[*COLUMNS, "line", "problem"])
         return Memory(answers, corrections((), panels)[0], none, none, tuple(notes))
     locator = Locator(panels, findings)
-    lines = locator.place(lines)
-    typed = (lines["answer"] != "") | lines["corrected"].notna() | (lines["comment"] != "")
-    answers = _without_repeats(lines[typed])
+    answers = locator.place(answers)
     rows = list(answers.itertuples())
-    about = [None if answer.status == REPLACED else locator.unchanged(answer) for answer in rows]
+    about = [None if answer.status in ENDED else locator.unchanged(answer) for answer in rows]
     status = [_status_alone(answer, cells, locator) for answer, cells in zip(rows, about, strict=True)]
     rivals: dict[tuple[str, int], tuple[Cells, list[Any]]] = {}
     for answer, cells in zip(rows, about, strict=True):
         if cells is not None and status[answer.Index] == APPLIED:
             rivals.setdefault((answer.id, cells.period.max()), (cells, []))[1].append(answer)
+            status[answer.Index] = REPLACED  # unless it is among the standing ones
 
-    decisions, closing = [], {}
-    for (name, _), (cells, group) in rivals.items():
-        # An answer from a file takes the place of one that only the log has.
-        newest = [answer for answer in group if not answer.status] or group
-        agreed = _agreed(newest, total(cells.of(locator.cases)))
+    standing = [(cells, _standing(group)) for cells, group in rivals.values()]
+    rulings = [_ruling(group, cells, locator) for cells, group in standing]
+    counts, impossible = corrections([one for ruling in rulings for one in ruling.decisions], panels)
+    rulings = [ruling if impossible.isdisjoint(ruling.decisions) else _Ruling(NO_FIT) for ruling in rulings]
+    settled = _wholly_answered([one for ruling in rulings for one in ruling.decisions], panels, findings)
+    problem = [""] * len(rows)
+    for (_, group), ruling in zip(standing, rulings, strict=True):
         for answer in group:
-            status[answer.Index] = REPLACED
-        for answer in newest:
-            status[answer.Index] = CONFLICT if agreed is None else APPLIED
-        if agreed is not None:
-            decided, whole = _decided(newest[0], *agreed, cells, locator)
-            decisions += decided
-            if whole:
-                closing[name] = newest[0].line
+            status[answer.Index] = CONFLICT if ruling.problem else APPLIED
+            problem[answer.Index] = ruling.problem
+        if ruling.whole:
+            settled[group[0].line] = True
+    answers = _restated(answers, about, locator).assign(status=status, problem=problem)
+    answers.loc[_overtaken(answers, settled), ["status", "problem"]] = REPLACED, ""
+    followed = _followed(locator.place(blank), answers, panels, findings)
+    return Memory(answers, counts, settled, followed, (*notes, *notes_on(answers)))
 
-    counts, impossible = corrections(decisions, panels)
-    settled = _wholly_answered([one for one in decisions if one.id not in impossible], panels, findings)
-    settled[[line for name, line in closing.items() if name not in impossible]] = True
-    answers = _restated(answers, about, locator).assign(status=status)
-    answers.loc[answers["id"].isin(impossible) & (answers["status"] == APPLIED), "status"] = CONFLICT
-    answers.loc[_overtaken(answers, settled), "status"] = REPLACED
-    followed = _followed(lines[~typed], answers, panels, findings)
-    return Memory(answers, counts, settled, followed, (*notes, *_notes(answers, impossible)))
+
+def _standing(rivals: list[Any]) -> list[Any]:
+    """A new answer takes the place of a conflict, and of an answer that only the log still has."""
+    if all(answer.status != NEW for answer in rivals):
+        return rivals
+    return [answer for answer in rivals if answer.read_again and answer.status != CONFLICT]
+
+
+def _ruling(answers: Sequence[Any], cells: Cells, locator: Locator) -> _Ruling:
+    meanings = {meaning_of(answer.answer, answer.corrected) for answer in answers} - {OTHER}
+    values = {answer.corrected for answer in answers if not np.isnan(answer.corrected)}
+    if len(values) > 1 or (WRONG in meanings and len(meanings) > 1):
+        return _Ruling(DISAGREE)
+    meaning = next((meaning for meaning in (WRONG, CLOSED, RIGHT) if meaning in meanings), OTHER)
+    corrected, counts, first = next(iter(values), np.nan), cells.of(locator.cases), answers[0]
+    reported = total(counts)
+    # The cases of two periods can be misplaced, and their total right.
+    misplaced = meaning == WRONG and first.kind in ("merged", "swapped") and len(counts) > 1
+    as_reported = values and same_count(corrected, reported) and not misplaced
+    if as_reported and meaning == WRONG:
+        return _decided(first, RIGHT, "corrected in the data", np.nan, cells, locator)
+    if as_reported or (meanings == {CLOSED} and corrected == 0 and np.isnan(reported)):
+        corrected = np.nan
+    if np.isnan(corrected):
+        cause = passing_cause(first.answer) or "correct"
+        reason = {WRONG: ANSWERED_WRONG, CLOSED: ANSWERED_CLOSED}.get(meaning, f"answered {cause}")
+        return _decided(first, meaning, reason, corrected, cells, locator)
+    if meaning != WRONG and not np.isnan(reported):
+        return _Ruling(OWN_VALUE)
+    insists = any(keyword(answer.answer) == WHOLE_TOTAL for answer in answers)
+    if not insists and looks_like_a_part(corrected, cells, counts, locator.expected(cells, first.line)):
+        return _Ruling(ONE_PART)
+    return _decided(first, meaning, CORRECTED, corrected, cells, locator)
 
 
 def _decided(
-    answer: Any, meaning: str, corrected: float, cells: Cells, locator: Locator
-) -> tuple[list[Decision], bool]:
+    answer: Any, meaning: str, reason: str, corrected: float, cells: Cells, locator: Locator
+) -> _Ruling:
     """What an answer about `cells` settles, and whether that is the whole of its line as it is now.
 
     Nobody has seen the periods that a line has gained since. Only a closure explains more blanks or zeros,
@@ -116,66 +168,43 @@ def _decided(
         still_closed = meaning == CLOSED and not (gained > 0).any()
         # A region's line is of one kind whether it passes or lasts, so its length tells which was answered.
         seen_as_step = kind == "shift" or (lasting and len(np.unique(cells.period)) >= FEWEST)
-        new_level = kind == kind_now and seen_as_step and meaning == RIGHT and not is_passing(answer.answer)
+        new_level = (
+            kind == kind_now and seen_as_step and meaning == RIGHT and not passing_cause(answer.answer)
+        )
         whole = not len(gained) or ((still_closed or new_level) and np.isnan(corrected))
         if whole and np.isnan(corrected):
             covered += [own, *others]
-    return [
-        Decision(answer.id, kind, meaning, corrected, one, locator.expected(one, answer.line), lasting)
+    decisions = [
+        Decision(
+            answer.id, kind, meaning, reason, corrected, one, locator.expected(one, answer.line), lasting
+        )
         for one in covered
-    ], whole
+    ]
+    return _Ruling(decisions=decisions, whole=whole)
 
 
 def _overtaken(answers: pd.DataFrame, settled: Bools) -> pd.Series:
-    """The answers such as "still checking" whose periods have had a definite answer too."""
+    """The conflicts and the answers such as "still checking" whose periods have a usable answer too.
+
+    Of the same doubt month after month, only the last is kept.
+    """
     answered_to = answers["end"].where(answers["status"] == APPLIED).groupby(answers["id"]).transform("max")
     known = (answered_to >= answers["end"]) & (answers["end"] >= 0)
-    return (answers["status"] == OPEN) & (known | answers["line"].isin(np.flatnonzero(settled)))
-
-
-def _without_repeats(answers: pd.DataFrame) -> pd.DataFrame:
-    """An answer that is read again counts once, as coming from a file if any copy does."""
-    same = ["id", *TYPED]
-    answers = answers.reset_index(drop=True)
-    stored = answers[answers["status"] != ""].drop_duplicates(same, keep="last")
-    twin = answers[same].merge(stored, "left", same)
-    # A file that has lost its values or its periods is about what it was about when it was first read.
-    same_value = np.isclose(answers["reported"], twin["reported"], rtol=0, equal_nan=True)
-    lost = (answers["reported"] == NOT_GIVEN) | ((answers["end"] < 0) & same_value)
-    lost &= twin["status"].notna()
-    for name in answers.columns.difference(["status", "source"]):
-        answers.loc[lost, name] = twin[name][lost].astype(answers[name].dtype)
-    preference = answers["status"].map({"": 0, REPLACED: 1}).fillna(2)
-    preferred = answers.iloc[np.argsort(preference.to_numpy(), kind="stable")]
-    return preferred.drop_duplicates([*same, "reported", "last"]).sort_index().reset_index(drop=True)
+    said_again = answers.duplicated(["id", "status", *TYPED], keep="last") & (answers["status"] == OPEN)
+    unused = answers["status"].isin([OPEN, CONFLICT])
+    return said_again | (unused & (known | answers["line"].isin(np.flatnonzero(settled))))
 
 
 def _status_alone(answer: Any, cells: Cells | None, locator: Locator) -> str:
     """The status of an answer before it is compared with others to the same line."""
-    if answer.status == REPLACED:
-        return REPLACED
+    if answer.status in ENDED:
+        return str(answer.status)
     pending = meaning_of(answer.answer, answer.corrected) == PENDING
     if pending and (answer.line >= 0 or (cells is not None and locator.in_a_line(cells))):
         return OPEN
     if cells is not None:
         return UNMATCHED if pending else APPLIED
     return CHANGED if answer.line >= 0 or next(locator.candidates(answer), None) else UNMATCHED
-
-
-def _agreed(answers: Sequence[Any], reported: float) -> tuple[str, float] | None:
-    """The meaning and corrected value of answers to one line, or None if they contradict each other."""
-    meanings = {meaning_of(answer.answer, answer.corrected) for answer in answers} - {OTHER}
-    values = {answer.corrected for answer in answers if not np.isnan(answer.corrected)}
-    corrected = next(iter(values), np.nan)
-    if len(values) > 1 or (WRONG in meanings and len(meanings) > 1):
-        return None
-    if meanings == {CLOSED} and corrected == 0 and np.isnan(reported):
-        return CLOSED, np.nan
-    if values and same_count(corrected, reported):
-        return RIGHT, np.nan
-    if values and WRONG not in meanings and not np.isnan(reported):
-        return None
-    return next((meaning for meaning in (WRONG, CLOSED, RIGHT) if meaning in meanings), OTHER), corrected
 
 
 def _wholly_answered(decisions: Sequence[Decision], panels: Sequence[Panel], findings: Findings) -> Bools:
@@ -220,11 +249,9 @@ def _followed(
 ) -> Bools:
     """The findings that an earlier round listed, or that cover a report or a blank that it did."""
     followed = np.zeros(len(findings.table), bool)
-    earlier = pd.concat(
-        [table[["line", "kind", "at_indicator", "at_unit", "start", "end"]] for table in (blank, answers)]
-    )
+    earlier = pd.concat([table[["line", "kind", *PLACES]] for table in (blank, answers)])
     followed[earlier["line"][earlier["line"] >= 0]] = True
-    placed = earlier[["at_indicator", "at_unit", "start", "end"]].min(axis=1) >= 0
+    placed = earlier[PLACES].min(axis=1) >= 0
     spans = earlier[placed & ~earlier["kind"].isin(["region", "shift", "swapped"])]
     if len(spans):
         listed = np.zeros((len(panels), *panels[0].shape), bool)
@@ -234,42 +261,3 @@ def _followed(
         touched = cells["finding"][listed[cells["indicator"], cells["unit"], cells["period"]]].to_numpy()
         followed[touched[findings.table["kind"].to_numpy()[touched] != "region"]] = True
     return followed
-
-
-def _notes(answers: pd.DataFrame, impossible: set[str]) -> Iterator[str]:
-    def some(chosen: pd.DataFrame) -> str:
-        values = [f" with {value:,.0f}" if not np.isnan(value) else "" for value in chosen["corrected"][:6]]
-        said = zip(chosen["answer"], values, chosen["source"], strict=False)
-        return listing((f"{answer!r}{value} ({source})" for answer, value, source in said), 4)
-
-    unused = answers[answers["status"] == CONFLICT].sort_values("id", kind="stable")
-    if len(totals := unused[unused["id"].isin(impossible)]):
-        yield warning(
-            f"The answers for single units do not fit the corrected total of "
-            f"{counted(totals['id'].nunique(), 'line')}: {some(totals)}. "
-            "The units' answers are used. The total is not, and its line stays on the list."
-        )
-    if len(clashing := unused[~unused["id"].isin(impossible)]):
-        yield warning(
-            f"Answers contradict each other, or their corrected value, for "
-            f"{counted(clashing['id'].nunique(), 'line')}: {some(clashing)}. "
-            "None of these is used, and the lines stay on the list until the answers agree."
-        )
-    waiting = answers[answers["status"] == OPEN]
-    asks = np.array([is_question(answer) for answer in waiting["answer"]], bool)
-    if len(unsure := waiting[asks | waiting["corrected"].notna()]):
-        yield warning(
-            f"Doubt in {counted(len(unsure), 'answer')}: {some(unsure)}. Those lines stay on the list, and "
-            "no corrected value of theirs is used, until the answer is definite, such as 'wrong'."
-        )
-    applied = answers[answers["status"] == APPLIED]
-    meanings = map(meaning_of, applied["answer"], applied["corrected"])
-    if len(free := applied[np.array([meaning == OTHER for meaning in meanings], bool)]):
-        yield warning(
-            f"Free text in {counted(len(free), 'answer')}: {some(free)}. Those lines leave the list, but the "
-            f"totals treat them as unanswered. The totals understand {', '.join(CHOICES[:-1])}."
-        )
-    if len(adrift := answers[answers["status"] == UNMATCHED]):
-        yield detail(
-            f"No finding here matches {counted(len(adrift), 'answer')}, which the log keeps: {some(adrift)}."
-        )

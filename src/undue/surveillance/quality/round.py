@@ -11,9 +11,10 @@ import pandas as pd
 from undue.engine.run.threads import in_threads
 from undue.surveillance.activity import active_periods
 from undue.surveillance.panel import Bools, Panel
-from undue.surveillance.quality.answers import queried_silences
-from undue.surveillance.quality.corrections import closed_units
+from undue.surveillance.quality.answers import queried_silences, vouched_for, with_places
+from undue.surveillance.quality.corrections import closed_cells
 from undue.surveillance.quality.findings import Findings, find_incidents
+from undue.surveillance.quality.history import CONFLICT, ENDED, distinct_answers, is_typed
 from undue.surveillance.quality.memory import Memory, recall
 from undue.surveillance.quality.rules import Rule
 from undue.surveillance.quality.suspicion import Suspicion, score_reports
@@ -36,8 +37,18 @@ class Round:
         return list(in_threads(lambda panel: score_reports(panel, self.false_alarms), self.panels))
 
     @cached_property
+    def placed(self) -> pd.DataFrame:
+        """Every line of the files of answers and of the log."""
+        return with_places(self.answers, self.panels)
+
+    @cached_property
+    def given(self) -> pd.DataFrame:
+        """Each answer once."""
+        return self.placed if self.placed.empty else distinct_answers(self.placed)
+
+    @cached_property
     def queried(self) -> Bools:
-        return queried_silences(self.answers, self.panels)
+        return queried_silences(self.placed, self.panels)
 
     @cached_property
     def incidents(self) -> Findings:
@@ -46,21 +57,25 @@ class Round:
             active_periods(panel.reported, panel.calendar, self.stop, queried)
             for panel, queried in zip(self.panels, self.queried, strict=True)
         ]
-        return find_incidents(self.panels, self.suspicions, self.rules, self.false_alarms, active)
+        vouched = vouched_for(self.given[~self.given["status"].isin([*ENDED, CONFLICT])], self.panels)
+        return find_incidents(self.panels, self.suspicions, self.rules, self.false_alarms, active, vouched)
 
     @cached_property
     def memory(self) -> Memory:
-        return recall(self.answers, self.panels, self.incidents, self.notes)
+        return recall(
+            self.given, self.placed[~is_typed(self.placed)], self.panels, self.incidents, self.notes
+        )
 
     @cached_property
     def active(self) -> dict[str, Bools]:
         """By indicator: where a report is due, given the answers."""
         active = {}
         for at, panel in enumerate(self.panels):
-            closed = closed_units(self.memory.corrections, at, panel, self.stop - 1)
-            active[panel.indicator] = active_periods(
-                panel.reported, panel.calendar, self.stop, self.queried[at], closed
+            closed = closed_cells(self.memory.corrections, at, panel)
+            until_it_closes = active_periods(
+                panel.reported, panel.calendar, self.stop, self.queried[at], closed[:, self.stop - 1]
             )
+            active[panel.indicator] = until_it_closes & (panel.reported | ~closed)
         return active
 
     @cached_property

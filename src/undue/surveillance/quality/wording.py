@@ -158,10 +158,10 @@ class _Writer:
         return size if line.reports == 1 else f"{size}, over {self._periods(line.reports)}"
 
     def _partner(self, line: Any, verb: str) -> str:
-        if isnan(line.partner_moved) or (line.lasting and line.partner_moved < 0.5):
-            return ""
-        name = self.panels[line.partner].indicator
-        return f"{name} {verb} too" if line.partner_moved >= 0.5 else f"{name} is as usual"
+        if line.partner_moved >= 0.5:
+            return f"{self.panels[line.partner].indicator} {verb} too"
+        steady = line.partner_steady and not line.lasting
+        return f"{self.panels[line.partner].indicator} is as usual" if steady else ""
 
     def _under(self, line: Any) -> str:
         if line.under < 0:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from undue.surveillance.panel import Bools, Ints
+from undue.surveillance.panel import Bools, Ints, Panel
 from undue.surveillance.quality.series import run_starts
 
 KINDS = (
@@ -23,6 +25,19 @@ KINDS = (
     "region",
 )
 KIND = {name: code for code, name in enumerate(KINDS)}
+
+
+@dataclass(frozen=True, eq=False)
+class Vouched:
+    """What answers have established, which no search may explain otherwise. Each is (indicators, U, T)."""
+
+    confirmed: Bools  # the count, or the blank, is right
+    corrected: Bools  # the right count has been given
+
+    @classmethod
+    def nothing(cls, panels: Sequence[Panel]) -> Vouched:
+        shape = len(panels), *panels[0].shape
+        return cls(np.zeros(shape, bool), np.zeros(shape, bool))
 
 
 def cell_table(kind: Any, unit: Ints, period: Ints, start: Ints, evidence: Any, **facts: Any) -> pd.DataFrame:

@@ -10,7 +10,7 @@ import pandas as pd
 from undue.engine.run.threads import in_threads
 from undue.surveillance.panel import Bools, Floats, Panel
 from undue.surveillance.quality.incidents import misplaced, together
-from undue.surveillance.quality.incidents.cells import KIND, covered, run_cells
+from undue.surveillance.quality.incidents.cells import KIND, Vouched, covered, run_cells
 from undue.surveillance.quality.incidents.expectation import Expectation, expect
 from undue.surveillance.quality.rules import Rule
 from undue.surveillance.quality.suspicion import Suspicion, critical_score
@@ -36,6 +36,7 @@ FACTS = {
     "under": -1,  # the indicator that the cases seem to have been entered under
     "partner": -1,  # the indicator that usually moves with this one
     "partner_moved": np.nan,
+    "partner_steady": False,
     "neighbours_high": False,
     "with_others": False,
 }
@@ -47,6 +48,7 @@ def search(
     rules: Sequence[Rule],
     false_alarms: float,
     active: Sequence[Bools],
+    vouched: Vouched,
 ) -> tuple[pd.DataFrame, list[Floats]]:
     """The cells of all incidents, and each indicator's expected counts.
 
@@ -57,14 +59,15 @@ def search(
     partners = together.partners(alone)
     views = _informed(alone, partners)
 
-    moved = together.moved_cases(views, critical_score(false_alarms))
+    moved = together.moved_cases(views, critical_score(false_alarms), vouched.confirmed)
     broken = together.broken_rules(views, rules, moved)
 
     def claimed(own: int, *first: pd.DataFrame) -> pd.DataFrame:
         claims = _Claims(panels[own].shape, own)
         for cells in (*first, moved):
             claims.add(cells[cells["indicator"] == own])
-        _search_alone(claims, active[own] & ~panels[own].reported, views[own], false_alarms)
+        blank = active[own] & ~panels[own].reported
+        _search_alone(claims, blank, views[own], false_alarms, vouched.confirmed[own], vouched.corrected[own])
         cells = claims.table()
         return cells.assign(suspect=cells["kind"].isin(SUSPECT_KINDS))
 
@@ -81,6 +84,7 @@ def search(
         if partner is not None:
             cells["partner"] = partner
             cells["partner_moved"] = together.partner_moves(view, views[partner], *at)
+            cells["partner_steady"] = together.partner_is_steady(view, views[partner], *at)
         lacking = cells["kind"].isin([KIND["low"], KIND["zeros"], KIND["missing"]])
         cells["under"] = cells["under"].mask(lacking, together.entered_under(views, own, *at))
         return cells.assign(
@@ -123,19 +127,25 @@ class _Claims:
         return pd.DataFrame({name: np.concatenate([part[name] for part in self.parts]) for name in names})
 
 
-def _search_alone(claims: _Claims, blank: Bools, view: Expectation, false_alarms: float) -> None:
-    """The incidents within one indicator, from the most specific explanation to the least."""
+def _search_alone(
+    claims: _Claims, blank: Bools, view: Expectation, false_alarms: float, confirmed: Bools, corrected: Bools
+) -> None:
+    """The incidents within one indicator, from the most specific explanation to the least.
+
+    A `confirmed` report is not half of a pair. A `corrected` gap may still be counted in the next report.
+    """
     gaps = MISSING_EVIDENCE * blank.astype(float)
     gaps[view.zeros["unit"], view.zeros["period"]] = view.zeros["evidence"]
     positive = view.free & (view.cases > 0)
 
     claims.add(view.repeats)
-    claims.add(misplaced.merged(view, gaps, claims.open, false_alarms))
+    claims.add(misplaced.merged(view, gaps, claims.open & ~confirmed, false_alarms))
     claims.add(view.zeros)
     claims.add(view.regions, exclusive=False)
     claims.add(view.shifts, exclusive=False)
     claims.open[view.shifts["unit"], view.shifts["start"]] = False
-    claims.add(misplaced.swapped(view, claims.open & positive & ~view.with_others, false_alarms))
+    exchangeable = claims.open & positive & ~view.with_others & ~confirmed & ~corrected
+    claims.add(misplaced.swapped(view, exchangeable, false_alarms))
 
     critical = critical_score(SINGLE_SHARE * false_alarms)
     # Less evidence will do where very many cases are at stake.

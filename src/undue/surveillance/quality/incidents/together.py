@@ -20,6 +20,7 @@ LEAST_CORRELATION, MOST_CORRELATION = 0.3, 0.9
 CORRELATION_PRIOR = 20.0  # reports: what the panel's correlation is worth beside a unit's own
 MOVED = 2.0  # the normal score at which another indicator is said to have moved
 SHORT = 1.3  # and at which a count is low enough to have lost cases to another
+STEADY = np.log(1.5)  # however noisy it is, an indicator that went further the same way is not as usual
 LEAST_MOVED = 10  # cases
 RULE_EVIDENCE = 4.0  # a broken rule is no matter of chance, so it ranks at least as high as 1 in 10,000
 
@@ -106,10 +107,11 @@ def entered_under(views: Sequence[Expectation], own: int, unit: Ints, period: In
     return under
 
 
-def moved_cases(views: Sequence[Expectation], critical: float) -> pd.DataFrame:
+def moved_cases(views: Sequence[Expectation], critical: float, confirmed: Bools) -> pd.DataFrame:
     """Counts that are short by about what another indicator has gained, where either is beyond `critical`.
 
     Each is one incident of two cells, which is `listed_under` the indicator that lacks the cases.
+    Neither is a count that an answer has `confirmed`.
     """
     tables, taken = [], np.zeros(views[0].z.shape, bool)
     for own, view in enumerate(views):
@@ -121,6 +123,7 @@ def moved_cases(views: Sequence[Expectation], critical: float) -> pd.DataFrame:
         scores = np.array([other.z[unit, period] for other in views])
         gain = scores[under, np.arange(len(unit))]
         chosen = (under >= 0) & (np.maximum(gain, -scores[own]) > critical)
+        chosen &= ~confirmed[own, unit, period] & ~confirmed[under, unit, period]
         unit, period, under = unit[chosen], period[chosen], under[chosen]
         evidence = evidence_of(np.hypot(gain, scores[own])[chosen])
         cells = cell_table(KIND["swapped"], unit, period, period, evidence, under=under, listed_under=own)
@@ -130,11 +133,27 @@ def moved_cases(views: Sequence[Expectation], critical: float) -> pd.DataFrame:
 
 
 def partner_moves(view: Expectation, partner: Expectation, unit: Ints, period: Ints) -> Floats:
-    """For each of these cells: 1 if the partner moved the same way, 0 if it is as usual, and else NaN."""
+    """For each of these cells: 1 if the partner moved the same way, 0 if not clearly, and else NaN."""
     at = unit, period
     move = partner.score[at] * np.sign(view.error[at])
     usual = np.where((np.abs(move) < MOVED) & partner.free[at], 0, np.nan)
     return np.where(move > MOVED, 1, usual)
+
+
+def partner_is_steady(view: Expectation, partner: Expectation, unit: Ints, period: Ints) -> Bools:
+    """For each of these cells, whether the partner is near its forecast and has not moved in proportion.
+
+    Each indicator has its own forecast, so one can pass as ordinary where both fell alike. The ratio of the
+    two counts tells: most of this one's departure must show in it.
+    """
+    at, both = (unit, period), _ordinary(view) & _ordinary(partner)
+    ratio = np.log1p(view.cases) - np.log1p(partner.cases)
+    usual = np.where(both, ratio, 0).sum(axis=1) / np.maximum(both.sum(axis=1), 1)
+    own, size = np.sign(view.error[at]), np.abs(view.error[at])
+    apart = own * (ratio[at] - usual[unit]) > size / 2
+    near = (np.abs(partner.score[at]) < MOVED) & (own * partner.error[at] < np.minimum(size / 2, STEADY))
+    steady: Bools = partner.free[at] & near & apart
+    return steady
 
 
 def _ordinary(view: Expectation) -> Bools:
