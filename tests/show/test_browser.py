@@ -283,16 +283,41 @@ def test_a_round_labels_its_periods_and_names_a_region_that_has_stopped(visit, t
     row = page.locator("#unit-ranks tr:has(a:text-is('F0')) td").all_inner_texts()
     assert row[2:6] == ["1", "100%", "0", "5"]
     covered = [labels(page, "#unit-ranks", name) for name in ("findings", "missing", "gaps", "effect")]
-    assert covered == [["up to 2021-08"], ["2021-08"], ["2021"], ["2021"]]
+    assert covered == [["up to 2021-08"], ["2021-08"], *[["2021 (to 2021-08 only)"]] * 2]
     page.select_option("#pick-region", "South")
     assert column(page, "#years", "Completeness") == ["100%", "100%", "100% until 2021-02"]
+
+
+def test_a_round_claims_nothing_of_the_periods_before_it(visit, tmp_path):
+    s = _round_with_gaps(cases="major")
+    page = visit(undue.report(s, tmp_path / "report.html"))
+    in_terminal = re.search(r"To check, (2021-08: .*?\.)", " ".join(str(s).split()))[1]
+    assert in_terminal in page.inner_text("#finding")
+    assert column(page, "#years", "Year") == ["2019", "2020", "2021 (to 2021-08 only)"]
+    page.fill("#pick-find", "F1 2019")
+    assert page.text_content("h1") == "F1, North, 2019: outside this round"
+    assert "chance" not in page.inner_text("#finding")
+    page.fill("#pick-find", "F0 2021")
+    assert page.text_content("h1").endswith("partly outside this round, which lists 1 finding from then")
+
+
+def test_the_page_leaves_out_closed_months_and_says_why_a_line_is_back(visit, tmp_path):
+    gap = _round_with_gaps(cases="major").findings().query("unit == 'F0'")
+    s = _round_with_gaps(cases="major", answers=gap.assign(answer="closed"))
+    page = visit(undue.report(s, tmp_path / "closed.html"), "region=North")
+    assert column(page, "#years", "Completeness") == ["100%"] * 3
+    s = _round_with_gaps(cases="major", answers=gap.assign(answer="wrong", corrected=400))
+    page = visit(undue.report(s, tmp_path / "back.html"), "unit=F0")
+    assert "2021-03 to 2021-07: wrong, 400. Not used, because" in column(page, "#rows", "Why")[0]
 
 
 def test_each_indicator_has_its_total_and_the_ranks_name_theirs(visit, tmp_path):
     s = _round_with_gaps(cases=["minor", "major"])
     page = visit(undue.report(s, tmp_path / "report.html"))
     totals = s.totals().query("year == 2021").set_index(["indicator", "region"])
-    stated = re.findall(r"The total of (\w+) for 2021 is ([\d,]+)", page.inner_text("#finding"))
+    stated = re.findall(
+        r"The total of (\w+) for 2021 \(to 2021-08 only\) is ([\d,]+)", page.inner_text("#finding")
+    )
     assert stated == [(name, f"{totals['reported'][name].sum():,}") for name in ("major", "minor")]
     for name in "major", "minor":
         effects = (100 * totals.completed / totals.reported - 100)[name][

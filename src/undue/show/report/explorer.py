@@ -17,6 +17,8 @@ from numpy.typing import NDArray
 
 from undue.engine.arrays import Floats, Ints
 from undue.show.report.packing import pack
+from undue.show.words.answers import earlier_answers
+from undue.show.words.round import BESIDE_CHANCE
 from undue.surveillance.indicator import ScreenedIndicator
 from undue.surveillance.quality.incidents.cells import KINDS
 from undue.surveillance.quality.review import rounded
@@ -43,6 +45,8 @@ class Explorer:
         # A regional event has one of its units as its owner.
         owners = s.incidents.cells.drop_duplicates("finding").set_index("finding")["unit"]
         self._owners = owners.reindex(self.lines.index).to_numpy(np.intp)
+        earlier = earlier_answers(s).astype(str).reindex(self.lines.index)
+        self.lines = self.lines.assign(why=self.lines["why"] + (" [Answered for " + earlier + "]").fillna(""))
         self._why, reasons = pd.factorize(self.lines["why"])
         self._reasons = np.array(_texts(reasons.tolist()), object)
         self._of_series = [self._series_facts(part) for part in s.parts]
@@ -74,6 +78,7 @@ class Explorer:
             "lines": self._lines(units),
             "cases": pack(_cut([part.panel.cases for part in s.parts], units)),
             "due": {name: pack(facts[name]) for name in ("opens", "periods")},
+            "closed": pack(np.flatnonzero(facts["closed"])),
             "adjusted": {
                 "at": pack(adjusted),
                 **{name: pack(facts[name].flat[adjusted], 1) for name in ("cleaned", "completed")},
@@ -90,6 +95,9 @@ class Explorer:
             "labels": _texts(calendar.labels),
             "years": self.years.tolist(),
             "wholeYears": [own["year"][own["periods"] >= calendar.per_year].tolist() for own in trends],
+            "firstReports": [int(part.panel.reported.any(axis=0).argmax()) for part in s.parts],
+            "perYear": calendar.per_year,
+            "besideChance": BESIDE_CHANCE,
             "chosen": [chosen.start, chosen.stop],
             "newsOfStopping": news_of_stopping(calendar),
             "indicators": _texts(s.short_names.values()),
@@ -98,7 +106,7 @@ class Explorer:
         }
 
     def _series_facts(self, part: ScreenedIndicator) -> dict[str, NDArray[Any]]:
-        """Each unit's run of periods in which a report is due, and its adjusted totals by year."""
+        """Each unit's periods from its first due report to its last, any closure within, and its totals."""
         panel, changes, active = part.panel, part.changes, part.active
         starts = np.unique(self.years, return_index=True)[1]
 
@@ -107,9 +115,12 @@ class Explorer:
 
         reported, completed = by_year(panel.cases), by_year(with_changes(panel, changes))
         cleaned = by_year(with_changes(panel, changes[changes["reason"] != FILLED]))
+        begun = np.logical_or.accumulate(active, axis=1)
+        spanned = begun & np.logical_or.accumulate(active[:, ::-1], axis=1)[:, ::-1]
         return {
             "opens": active.argmax(axis=1),
-            "periods": active.sum(axis=1),
+            "periods": spanned.sum(axis=1),
+            "closed": spanned & ~active,
             "adjusted": (cleaned != reported) | (completed != reported),
             "cleaned": cleaned,
             "completed": completed,

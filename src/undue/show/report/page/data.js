@@ -41,7 +41,7 @@ const lines = records(packedLines).map(({ owner, indicator, kind, why, start, en
   runs: data.kinds[kind] === "swapped" && reports === 2 && end > start + 1 ? [[start, start], [end, end]] : [[start, end]],
 }));
 const touches = (line, from, to) => line.runs.some(([first, last]) => first < to && last >= from);
-const cases = unpack(data.cases), due = records(data.due);
+const cases = unpack(data.cases), due = records(data.due), closed = new Set(unpack(data.closed));
 const detail = data.detail && {
   expected: unpack(data.detail.expected), low: unpack(data.detail.low), high: unpack(data.detail.high), models: data.detail.models,
   flagged: new Map(records(data.detail.flagged).map((flag, at) => [flag.at, { ...flag, distance: data.detail.distances[at] }])),
@@ -59,6 +59,7 @@ function completeness(members, indicators, [from, to]) {
     for (const indicator of indicators) {
       const series = seriesOf(unit, indicator), { opens, periods } = due[series];
       for (let t = Math.max(from, opens), stop = Math.min(to, opens + periods); t < stop; t++) {
+        if (closed.has(series * T + t)) continue;
         found.due++;
         last = Math.max(last, t);
         if (cases[series * T + t] >= 0) found.reports++;
@@ -104,6 +105,16 @@ const bySize = ({ members, indicators, years }) => indicators.map((at) => ({ at,
 
 // The periods of these years, as far as the round goes.
 const periodsOfAll = (years) => [periodsOf(years[0])[0], Math.min(periodsOf(years[years.length - 1])[1], data.chosen[1])];
+
+// Where an indicator's data begin after the start of these years, or end before their end: those periods' names.
+function cutShort(years, indicator) {
+  const first = data.firstReports[indicator], last = data.chosen[1] - 1;
+  const isPart = (year) => periodsOfAll([year])[1] - Math.max(periodsOf(year)[0], first) < data.perYear;
+  const cut = (at) => years.includes(data.years[at]) && isPart(data.years[at]);
+  // A first year may also be the last, and be short at only one end.
+  const late = cut(first) && !/-[WQ]?0?1$/.test(data.labels[first]);
+  return { from: late && data.periods[first], to: cut(last) && data.periods[last] };
+}
 
 // For each period, the cases of those of these units that reported, and what was expected of them.
 function periodTotals(members, indicator) {

@@ -45,7 +45,7 @@ const RANK_COLUMNS = {
 const showRegions = table("region-ranks", RANK_COLUMNS, MOST_PRINTED), showUnits = table("unit-ranks", RANK_COLUMNS, UNITS_PRINTED);
 
 const showTotals = table("years", {
-  year: (total) => figure(total.year, String),
+  year: (total) => ({ text: yearWords([total.year], total.indicator), value: total.year }),
   indicator: indicatorCell,
   completeness: RANK_COLUMNS.completeness,
   reported: (total) => figure(total.reported, whole),
@@ -90,8 +90,8 @@ function ranking(scope, level) {
 
 // Under each heading of the rankings, the periods and the indicators that its column covers.
 function labelRanks(scope) {
-  const several = scope.indicators.length > 1, every = several && "all indicators", main = several && data.indicators[bySize(scope)[0].at];
-  const inPeriods = [scope.when, every], inYears = [yearWords(scope.years), main];
+  const several = scope.indicators.length > 1, every = several && "all indicators", main = bySize(scope)[0].at;
+  const inPeriods = [scope.when, every], inYears = [yearWords(scope.years, main), several && data.indicators[main]];
   const earlier = !scope.timed && scope.lines.some((line) => line.start < scope.periods[0]);
   const covers = {
     findings: [earlier ? `up to ${data.periods[scope.periods[1] - 1]}` : scope.when, every],

@@ -77,7 +77,7 @@ function show() {
   for (const name of ["lost", "narrowed"]) document.body.classList.toggle(name, scope[name]);
   document.body.classList.toggle("one-region", scope.regions.length < 2);
   for (const stages of all("[data-indicator]")) stages.hidden = !scope.indicators.includes(Number(stages.dataset.indicator));
-  showLines([...scope.lines, ...scope.shared], scope.lost ? "Nothing matches." : `No findings for ${scope.place}, ${scope.when}.`);
+  showLines([...scope.lines, ...scope.shared], scope.lost ? "Nothing matches." : `${scope.outside ? "This round lists nothing" : "No findings"} for ${scope.place}, ${scope.when}.`);
   if (scope.lost) return draw();
 
   charts = scope.indicators.map((indicator) => {

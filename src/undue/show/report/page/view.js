@@ -40,6 +40,7 @@ function scopeOf(view) {
   const year = data.years[periods[0]], isYear = timed && (view.year ? !named : String(periodsOf(year)) === String(named));
   return {
     view, lost, members, unit, indicators, periods, timed, place, regions: within, lines: own, shared,
+    outside: timed && periods[0] < data.chosen[0], // some of the periods come before the round
     years: YEARS.filter((one) => one >= year && one <= data.years[periods[1] - 1]),
     when: isYear ? String(year) : spanWords(Math.min(periods[0], T - 1), periods[1] - 1),
     sifted: [KIND_WORDS[view.kind], said && `“${reason}”`].filter(Boolean).join("; "),

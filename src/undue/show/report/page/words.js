@@ -5,15 +5,25 @@ const completenessWords = ({ reports, due, until }) => (due ? share(reports, due
 const effect = (after, before) => (before ? after / before - 1 : NaN);
 const signed = (change) => (Number.isNaN(change) ? "-" : change.toLocaleString("en", { style: "percent", minimumFractionDigits: 1, signDisplay: "exceptZero" }));
 const whole = (count) => grouped(Math.round(count));
-const yearWords = (years) => [...new Set([years[0], years[years.length - 1]])].join(" to ");
 const missingIn = (list) => list.filter((line) => line.kind === "missing").length;
 const placeOf = (line) => line.unit?.name ?? (line.region.name ? `All of ${line.region.name}` : "All units");
 const ofIndicator = (at, before = " of ") => (data.indicators.length > 1 ? before + data.indicators[at] : "");
+const isOfTheRound = (line) => (line.step ? line.start : line.end) >= data.chosen[0];
 const lineWords = (line) => `${whenWords(line)}${ofIndicator(line.indicator, ", ")}: ${line.why}`;
 
-function headline({ view, lost, place, when, sifted, shared, lines: own }) {
+// The years of an indicator's total, as in "2021 (to 2021-02 only)".
+function yearWords(years, indicator) {
+  const ends = Object.entries(cutShort(years, indicator)).filter(([, period]) => period).flat();
+  return [...new Set([years[0], years[years.length - 1]])].join(" to ") + (ends.length ? ` (${ends.join(" ")} only)` : "");
+}
+
+function headline({ view, lost, place, when, sifted, shared, outside, periods, lines: own }) {
   if (lost) return `Nothing matches ${PICKERS.filter((name) => view[name]).map((name) => `“${view[name].trim()}”`).join(" with ")}`;
   const only = [view.indicator, sifted].filter(Boolean).join("; ");
+  if (outside) {
+    const kept = own.length + shared.length, extent = periods[1] > data.chosen[0] ? "partly outside" : "outside";
+    return `${place}, ${when}: ${extent} this round${kept ? `, which lists ${counted(kept, "finding")} from then` : ""}${only && ` (${only})`}`;
+  }
   const found = own.length ? counted(own.length, "finding") : "no findings";
   const events = shared.length ? `${own.length ? " and" : " apart from"} ${counted(shared.length, "regional event")}` : "";
   return `${place}, ${when}: ${found}${events} to check${only && ` (${only})`}`;
@@ -22,11 +32,10 @@ function headline({ view, lost, place, when, sifted, shared, lines: own }) {
 function* opening(scope) {
   const { members, periods, lines: own } = scope;
   if (scope.lost) return yield "This page has no such unit, region, period or reason. That does not mean that there is nothing to check: try fewer letters, or clear the choices.";
+  if (scope.outside) yield `This round starts with ${data.periods[data.chosen[0]]}. From before that it lists only what is still open or was reported late, so there may be more to check. For every finding, screen without --since.`;
   if (own.length) yield `Start with ${placeOf(own[0]).replace(/^All/, "all")}, ${lineWords(own[0])}${own[0].why.endsWith("?") ? "" : "."}`;
   for (const line of scope.shared.slice(0, 1)) yield `Reports from here are part of a finding for ${placeOf(line).replace(/^All/, "all")}, ${lineWords(line)}.`;
-  if (own.length > missingIn(own) && !scope.sifted) yield [...kindsFound(scope)].join(" ");
-  const earlier = scope.timed ? 0 : own.filter((line) => (line.step ? line.start : line.end) < periods[0]).length;
-  if (earlier) yield `The list keeps ${counted(earlier, "finding")} from earlier periods, still open or reported late.`;
+  if (!scope.sifted) yield* kindsFound(scope);
   const reporting = bySize(scope).filter(({ at }) => members.some((unit) => due[seriesOf(unit, at)].periods));
   if (!reporting.length) yield "There are no reports from here.";
   const shown = reporting.slice(0, MOST_OPENING), stopped = shown.map(({ at }) => stoppedNames(scope, at));
@@ -51,7 +60,7 @@ function stoppedNames({ members, periods }, at) {
 }
 
 function totalWords({ at, reported, cleaned, completed }, years) {
-  const stated = `The total${ofIndicator(at)} for ${yearWords(years)} is ${whole(reported)}.`;
+  const stated = `The total${ofIndicator(at)} for ${yearWords(years, at)} is ${whole(reported)}.`;
   const changes = [
     cleaned !== reported && `${whole(cleaned)} with suspect counts replaced`,
     completed !== cleaned && `${whole(completed)} with the gaps filled${cleaned === reported ? "" : " too"}`,
@@ -59,14 +68,18 @@ function totalWords({ at, reported, cleaned, completed }, years) {
   return changes.length ? `${stated} It would be ${changes.join(", and ")} (${signed(effect(completed, reported))}).` : stated;
 }
 
-function* kindsFound({ members, indicators, periods, lines: own }) {
-  const missing = missingIn(own), regional = own.filter((line) => !line.unit).length, unusual = own.length - missing - regional;
-  const kinds = [[unusual, "unusual counts"], [missing, "missing reports"], [regional, "a whole region"]].filter(([count]) => count)
-    .map(([count, what], at) => `${grouped(count)}${at ? "" : count === 1 ? " is" : " are"} about ${what}`);
-  const chance = data.falseAlarms * completeness(members, indicators, [Math.max(periods[0], data.chosen[0]), periods[1]]).reports;
-  const doubt = chance >= 1 ? `Even if every report were right, about ${whole(chance)} would be listed by chance. ` : "";
-  if (kinds.length > 1) yield `Of the findings, ${kinds.slice(0, -1).join(", ")} and ${kinds[kinds.length - 1]}.`;
-  yield `${doubt}An unusual count may be real, as in an outbreak, so check the register before you change it.`;
+// Chance is set beside the findings of the same reports, which are the round's own.
+function* kindsFound({ members, indicators, periods, outside, lines: own }) {
+  const current = own.filter(isOfTheRound), missing = missingIn(current), unusual = current.length - missing, earlier = own.length - current.length;
+  const span = [Math.max(periods[0], data.chosen[0]), periods[1]], { reports } = completeness(members, indicators, span), chance = data.falseAlarms * reports;
+  const facts = { incidents: unusual ? counted(unusual, "incident") : "no incident", reports: counted(reports, "report"), chance: chance >= 1 ? `about ${whole(chance)}` : "fewer than 1" };
+  const sentences = [
+    reports && `For ${spanWords(span[0], span[1] - 1)}: ${data.besideChance.replace(/{(\w+)}/g, (_, name) => facts[name])}`,
+    missing && `The list ${reports ? "also " : ""}has ${counted(missing, "run")} of missing reports.`,
+    earlier && !outside && `The round keeps ${counted(earlier, "finding")} from earlier periods, still open or reported late.`,
+    own.length > missingIn(own) && "An unusual count may be real, as in an outbreak, so check the register before you change it.",
+  ].filter(Boolean);
+  if (own.length && sentences.length) yield sentences.join(" ");
 }
 
 function* trends({ members, indicators, unit }) {
