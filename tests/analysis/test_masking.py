@@ -74,3 +74,11 @@ def test_each_group_is_searched_by_itself():
     result = undue.masking(undue.from_arrays(x, y, by=np.repeat(["clean", "spoilt"], 60)))
     assert result.rows == list(range(60, 66))
     assert set(result.table["group"]) == {"spoilt"}
+
+
+@pytest.mark.parametrize("family", ["poisson", "quasipoisson", "negbin"])
+def test_a_row_that_alone_decides_its_fit_is_not_tested(family):
+    rng = np.random.default_rng(0)
+    x = np.column_stack([np.ones(80), rng.normal(size=80), np.eye(80)[:, :3]])
+    y = np.r_[20, 6, 1, rng.poisson(5, 77)]
+    assert undue.masking(undue.from_arrays(x, y, family)).table.empty

@@ -3,9 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 
 import undue
+from benchmarks.studies.robust_outliers import rates
 
 
 @pytest.fixture(scope="module")
@@ -74,3 +76,26 @@ def test_zeros_among_amounts_are_judged_alike_in_any_unit(panel):
     )
     assert_allclose(undue.outlier_test(whole).p_value, undue.outlier_test(millions).p_value, rtol=1e-5)
     assert_allclose(whole.summary()["max_cooks_p"], millions.summary()["max_cooks_p"], rtol=1e-5)
+
+
+def test_sampling_weights_do_not_divide_the_variance(panel):
+    weighted = panel.assign(w=np.random.default_rng(0).lognormal(0, 1.5, 240))
+    d = undue.diagnose("y ~ z", weighted, sampling_weights="w")
+    theirs = smf.ols("y ~ z", panel).fit().outlier_test()["bonf(p)"]
+    assert_allclose(undue.outlier_test(d).p_bonferroni, theirs, rtol=1e-6)
+    assert_allclose(undue.explain(d, 5).values["p_bonferroni"], theirs[5], rtol=1e-6)
+    assert_allclose(undue.explain(d, 5).values["cooks_d"], d.cooks_d[5])
+    assert undue.masking(d).table.index.tolist() == [5]
+
+
+def test_one_gross_error_does_not_reject_the_models_variance(panel):
+    theirs = smf.ols("y ~ x", panel).fit().outlier_test()["bonf(p)"]
+    ours = undue.outlier_test(undue.diagnose("y ~ x", panel, errors="HC3"))
+    assert_allclose(ours.p_bonferroni, theirs, rtol=1e-6)
+
+
+@pytest.mark.parametrize("case", ["weights, equal variance", "variance follows z", "Poisson, gamma errors"])
+def test_a_variance_that_robust_errors_disown_raises_few_alarms(case):
+    alarms, under_its_own, power = rates(case, n=400, sets=8)
+    assert alarms <= 0.25 < under_its_own
+    assert power >= 0.5

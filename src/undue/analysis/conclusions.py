@@ -1,6 +1,7 @@
 """What a refit does to the conclusion about each term of the focus.
 
-A conclusion is the sign and test of a one-column term, or the joint test of a factor or spline.
+A conclusion is the sign and test of a one-column term, or the joint test of a factor or spline. Inside an
+interaction, a coefficient holds only at the baseline, so there the term's type II test is what counts.
 """
 
 from collections.abc import Hashable
@@ -15,7 +16,7 @@ from undue.analysis.result import group_label, model_of, model_table
 from undue.engine.arrays import Bools, Floats, Ints
 from undue.engine.estimators.capabilities import HasPredictive
 from undue.model.diagnostics import Diagnostics
-from undue.model.focus import own_places
+from undue.model.focus import own_places, tested_whole
 from undue.model.inference import LEVEL
 from undue.model.term_tests import term_tests
 
@@ -37,6 +38,7 @@ class Change(NamedTuple):
     group: Hashable | None
     kind: str  # one of KINDS
     joint: bool  # the p-values are of the whole term
+    width: int  # the term's columns
     coefficient: str  # the one that moves most, to which the other figures belong
     before: Floats  # estimate, standard error, p-value
     after: Floats
@@ -49,7 +51,7 @@ class Conclusions:
 
     d: Diagnostics
     places: Ints  # of the term's coefficient that moves most
-    df: Ints  # how many of its coefficients the full fit determines
+    df: Ints  # of its test in the full fit; 0 where that determines none of its coefficients
     joint: Bools  # by term
     before: Floats
     after: Floats
@@ -82,6 +84,7 @@ class Conclusions:
             group=group_label(d, model),
             kind=KINDS[self.kinds[model, term]],
             joint=bool(self.joint[term]),
+            width=len(list(d.focus.terms.values())[term]),
             coefficient=d.term_names[model, self.places[model, term]],
             before=self.before[:, model, term],
             after=self.after[:, model, term],
@@ -138,7 +141,7 @@ def conclusions_of(
 ) -> Conclusions:
     """`selected` are the rows removed, where they were picked for their influence.
 
-    `wald` spares the refits of a likelihood-ratio test.
+    `wald` spares the refits of a likelihood-ratio test, and of the outlier test's yardstick.
     """
     terms, (before, after, shift) = d.focus.terms, side_by_side(d, refit)
     sizes, places, df = np.nan_to_num(np.abs(shift), nan=-1), [], []
@@ -152,16 +155,21 @@ def conclusions_of(
     at = np.arange(len(most))[:, None], most
     before, after, shift = (np.where(counts > 0, it[..., *at], np.nan) for it in (before, after, shift))
 
-    joint, test = np.array([len(columns) > 1 for columns in terms.values()]), ""
-    if several := {name: columns for name, columns in terms.items() if len(columns) > 1}:
-        first = term_tests(d.design, d.fit, d.inference, several, wald)
-        second = first if refit is d else term_tests(refit.design, refit.fit, refit.inference, several, wald)
+    whole = tested_whole(d.design, terms)
+    joint, test = np.array([name in whole for name in terms]), ""
+    if whole:
+        first = term_tests(d.design, d.fit, d.inference, whole, wald)
+        second = first if refit is d else term_tests(refit.design, refit.fit, refit.inference, whole, wald)
         before[2][:, joint], after[2][:, joint], test = first.p_value, second.p_value, first.test
+        # A likelihood ratio counts infinite coefficients too.
+        counts[:, joint] = np.where((counts[:, joint] > 0) & (first.df > 0), first.df, counts[:, joint])
 
     kinds = kinds_of(before, after, level, joint)
     if selected is not None and (kinds != SAME).any():
         limit = np.where(joint | (not d.design.errors.classical), BEYOND_CHANCE_VOLATILE, BEYOND_CHANCE)
-        beyond = _moved_far(before, after, shift, joint, limit) | _has_outlier(d, selected)[:, None]
+        beyond = _moved_far(before, after, shift, joint, limit)
+        if ((kinds != SAME) & ~beyond).any():
+            beyond |= _has_outlier(d, selected, quick=wald)[:, None]
         if d.design.family.proportions:
             # Towards separation a Wald test fades as the effect grows (Hauck and Donner 1977, JASA 72).
             beyond &= ~(grew(before[0], after[0]) & (after[2] > before[2]))
@@ -185,9 +193,9 @@ def _moved_far(before: Floats, after: Floats, shift: Floats, joint: Bools, limit
     return test_moved | (np.abs(shift) > BEYOND_CHANCE_SHIFT)
 
 
-def _has_outlier(d: Diagnostics, rows: Ints) -> Bools:
+def _has_outlier(d: Diagnostics, rows: Ints, quick: bool) -> Bools:
     """Which models have a Bonferroni outlier among these rows."""
     found, models = np.zeros(d.fit.models, bool), model_of(d)[rows]
     if isinstance(d.fit, HasPredictive):
-        found[models[tested(d, rows)[2] * d.fit.estimates.n[models] < LEVEL]] = True
+        found[models[tested(d, rows, quick)[2] * d.fit.estimates.n[models] < LEVEL]] = True
     return found

@@ -9,6 +9,7 @@ import pandas as pd
 
 from undue.analysis.outliers import bonferroni, tested
 from undue.analysis.result import Finding, Tag, check_result, method_that_ran, model_of
+from undue.analysis.scatter import yardstick_of
 from undue.display import Block
 from undue.engine.arrays import Floats
 from undue.engine.estimators.capabilities import HasLinearPredictor, HasPredictive, HasSubmodels
@@ -44,6 +45,7 @@ class Explanation(Finding):
     coefficients: pd.DataFrame  # by term: estimate, estimate_without, dfbetas, shift
     focus: FocusStanding | None  # where rows are ranked by the focus
     rescaled: str | None  # the family whose dispersion scales its measures, if not the model's own
+    variance: str  # by which it is tested as an outlier, as a `Yardstick` has it
     exact: bool  # its measures are of true deletion
     position: int
     namesakes: int  # rows with its label
@@ -80,7 +82,7 @@ def explain_position(asked: Diagnostics, at: int, namesakes: int = 1) -> Explana
     values = {name: float(d.measure(name)[at]) for name in QUOTED if name in d.fit.measures}
     values["observed"] = float(d.data.y[at])
     if isinstance(d.fit, HasPredictive):
-        values["p_bonferroni"] = float(bonferroni(d, tested(d, np.array([at]))[2], [at])[0])
+        values["p_bonferroni"] = float(bonferroni(d, tested(asked, np.array([at]))[2], [at])[0])
     peers = d.cooks_d if d.codes is None else np.where(d.codes == code, d.cooks_d, np.nan)
     below = np.where(peers <= values["cooks_d"], peers, -1)
     below[at] = -1
@@ -97,6 +99,7 @@ def explain_position(asked: Diagnostics, at: int, namesakes: int = 1) -> Explana
         coefficients=_coefficients(d, at, code, values, asked.inference.std_error[code]),
         focus=_focus(asked, at, code),
         rescaled=None if d is asked else d.design.family.name,
+        variance=yardstick_of(asked).variance,
         exact=method_that_ran(d) == "exact" or bool(d.fit.exact_rows()[at]),
         position=at,
         namesakes=namesakes,

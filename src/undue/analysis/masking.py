@@ -8,6 +8,7 @@ import pandas as pd
 
 from undue.analysis.outliers import bonferroni, tested
 from undue.analysis.result import Finding, check_fitted, keys_of, model_of, row_table
+from undue.analysis.scatter import yardstick_of
 from undue.engine.arrays import Floats, Ints
 from undue.engine.estimators.capabilities import HasRobustFit
 from undue.errors import InputError
@@ -45,7 +46,7 @@ def masking(d: Diagnostics, *, seed: int = 0) -> Masking:
     check_fitted(d, "masking", several=True)
     if not (isinstance(seed, int | np.integer) and seed >= 0):
         raise InputError(f"seed is {seed!r}. It must be a whole number, 0 or more.")
-    robust = d.predictive.require(HasRobustFit, "masking")
+    robust = yardstick_of(d).d.require(HasRobustFit, "masking")
     rows, expected, statistic, adjusted = robust.majority_outliers(seed, LEVEL)
     single = bonferroni(d, tested(d, rows)[2], rows) if rows.size else adjusted
     hidden, models, count = ~(single < LEVEL), model_of(d)[rows], d.fit.models

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from undue.analysis.result import Finding, check_result, keys_of, model_of, row_table
+from undue.analysis.scatter import yardstick_of
 from undue.engine.arrays import Floats, Ints
 from undue.engine.estimators.capabilities import HasPredictive
 from undue.engine.estimators.interface import STATUS_WORDS
@@ -24,7 +25,8 @@ def outlier_test(d: Diagnostics, level: float = LEVEL) -> pd.DataFrame:
     `p_value` is two-sided, `p_bonferroni` is that times the number of rows tested in the row's model, and
     `outlier` is `p_bonferroni < level`. Least squares refers `student_resid` to Student's t. The other
     families use the tail of their own distribution, so a skewed count is not mistaken for an outlier:
-    `statistic` is then what is referred to t, on `df` degrees of freedom.
+    `statistic` is then what is referred to t, on `df` degrees of freedom. So it is where sampling weights are
+    set aside, or where robust errors allow a variance that the residuals show to differ from the model's.
     """
     check_result(d, "outlier_test")
     check_share("level", level)
@@ -41,15 +43,16 @@ def outlier_test(d: Diagnostics, level: float = LEVEL) -> pd.DataFrame:
         "outlier": adjusted < level,
     }
     result = OutlierTable(table(columns, d.design.by, d.index))
-    result.level, result.own_columns = level, list(result.columns)
+    result.level, result.own_columns, result.variance = level, list(result.columns), yardstick_of(d).variance
     return result
 
 
 class OutlierTable(pd.DataFrame):  # type: ignore[misc]
     """A table in input order that prints as a verdict. Whatever is made from it is a plain table."""
 
-    _metadata: ClassVar[list[str]] = ["level", "own_columns"]
+    _metadata: ClassVar[list[str]] = ["level", "own_columns", "variance"]
     level: float
+    variance: str
     own_columns: list[str]
 
     def _verdict(self) -> "Outliers | None":
@@ -57,13 +60,15 @@ class OutlierTable(pd.DataFrame):  # type: ignore[misc]
             return None
         p_value, count = self["p_bonferroni"].to_numpy(), int(self["outlier"].sum())
         order = _worst_first(np.flatnonzero(~np.isnan(p_value)), self["statistic"].to_numpy(), p_value)
-        lines = self.iloc[order[: max(count, 1)]].drop(columns=["status", "statistic", "df", "outlier"])
+        untested = "statistic" if self.variance == "own" else "student_resid"
+        lines = self.iloc[order[: max(count, 1)]].drop(columns=["status", untested, "df", "outlier"])
         lines.index = pd.Index(lines.index.to_flat_index(), name="row", tupleize_cols=False)
         return Outliers(
             table=lines[:count],
             level=self.level,
             keys=self.own_columns.index("status"),
             tested=bool(order.size),
+            variance=self.variance,
             nearest=lines[count:],
             of_rows=len(self),
         )
@@ -89,6 +94,7 @@ class Outliers(Finding):
     level: float
     keys: int  # the columns of `table` that name the group
     tested: bool  # whether any row could be
+    variance: str  # as a `Yardstick` has it
     nearest: pd.DataFrame | None = None  # where there is none, the line that comes closest
     of_rows: int | None = None  # the length of the whole table, where this is its printed form
 
@@ -106,7 +112,11 @@ def outliers_of(d: Diagnostics, level: float = LEVEL) -> Outliers:
         "p_bonferroni": adjusted[rows],
     }
     return Outliers(
-        table=row_table(d, rows, columns), level=level, keys=keys_of(d), tested=not np.isnan(p_value).all()
+        table=row_table(d, rows, columns),
+        level=level,
+        keys=keys_of(d),
+        tested=not np.isnan(p_value).all(),
+        variance=yardstick_of(d).variance,
     )
 
 
@@ -115,7 +125,11 @@ def bonferroni(d: Diagnostics, p_value: Floats, rows: Any = slice(None)) -> Floa
     return np.minimum(p_value * count[model_of(d)[rows]], 1)
 
 
-def tested(d: Diagnostics, rows: Ints | None = None) -> tuple[Floats, Floats, Floats]:
-    """The statistic, its degrees of freedom and the p-value, of these rows or of all."""
-    statistic, freedom = d.predictive.require(HasPredictive, "The outlier test").outlier_statistics(rows)
+def tested(d: Diagnostics, rows: Ints | None = None, quick: bool = False) -> tuple[Floats, Floats, Floats]:
+    """The statistic, its degrees of freedom and the p-value, of these rows or of all.
+
+    `quick` spares the refits of a yardstick, and keeps the model's own weights.
+    """
+    judge = d.predictive if quick else yardstick_of(d).d
+    statistic, freedom = judge.require(HasPredictive, "The outlier test").outlier_statistics(rows)
     return statistic, freedom, two_sided_p(statistic, freedom)

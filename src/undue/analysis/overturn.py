@@ -16,8 +16,9 @@ from undue.engine.run.threads import serial_blas
 from undue.errors import InputError, UnsupportedError, check_share, unknown
 from undue.model.diagnostics import Diagnostics
 from undue.model.error_choice import Grouping, choose_errors
+from undue.model.focus import containing
 from undue.model.inference import LEVEL, Inference, two_sided_p
-from undue.model.select import coefficient_of
+from undue.model.select import coefficient_of, term_of
 
 GOALS = "sign", "significance", "opposite"
 USUAL_SHARE = 0.1
@@ -33,6 +34,7 @@ class Overturn(Finding):
     )
 
     term: str
+    interactions: list[str]  # that contain its term, so that the coefficient holds only at their baseline
     goal: str
     errors: str  # their kind, such as classical, HC1 or clustered
     errors_label: str
@@ -101,6 +103,7 @@ def overturn(
     last = len(steps) - 1 if found else 0
     return Overturn(
         term=name,
+        interactions=containing(d.design, (d.design.terms or {}).get(term_of(d.design, column) or "", ())),
         goal=goal,
         errors=inference.errors.kind,
         errors_label=inference.label,

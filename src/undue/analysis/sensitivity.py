@@ -22,7 +22,7 @@ from undue.analysis.result import Finding, focus_names, model_of, model_table
 from undue.engine.arrays import Bools, Floats, Ints, lazy, place_in_run
 from undue.errors import InputError
 from undue.model.diagnostics import Diagnostics
-from undue.model.focus import own_places
+from undue.model.focus import own_places, tested_whole
 from undue.model.inference import LEVEL
 from undue.model.overview import TOP_ROWS
 from undue.model.ranking import ranking_of, shift_bound
@@ -48,7 +48,7 @@ class Sensitivity(Finding):
     clusters: Clusters | None = None  # where the rows were named by these
     needed: Sequence[Hashable] = ()  # rows that stay in, as the model has no finite fit without any one
     spared: Sequence[Hashable] = ()  # the next most influential, which stay in to keep the refit sound
-    alone: "Sensitivity | None" = None  # without only the first of the selected rows
+    alone: "Sensitivity | None" = None  # without only the first of each model's selected rows
 
     @property
     def changes(self) -> list[str]:
@@ -118,14 +118,13 @@ class Sensitivity(Finding):
 
     @lazy
     def within_terms(self) -> pd.DataFrame:
-        """The lines of `coefficients` that change in sign or test, in a term whose joint test is what counts.
+        """The lines of `coefficients` that change in sign or test, in a term whose own test is what counts.
 
         Tests come before signs, and `of` names the term.
         """
         d, lines = self.full, self.coefficients
-        terms = {
-            d.design.columns[at]: term for term, own in d.focus.terms.items() if len(own) > 1 for at in own
-        }
+        whole = tested_whole(d.design, d.focus.terms)
+        terms = {d.design.columns[at]: term for term, own in whole.items() for at in own}
         lines = lines.assign(of=lines["term"].map(terms))
         lines = lines[lines["of"].notna() & ~lines["change"].isin(["", "has no estimate"])]
         return lines.sort_values("change", key=lambda kinds: kinds.map(KINDS.index), kind="stable")
@@ -169,8 +168,9 @@ def sensitivity(d: Diagnostics, level: float = LEVEL, brief: bool = True) -> Sen
     top = _top_of_each(d, ranking.distances, ranking.past & ~infinite)
     rows, refit = _finite_refit(d, top)
     found, alone = _compared(d, rows, refit, level, selected=True, wald=wald), None
-    if d.groups is None and len(rows) > 1 and (is_quick(d) or shift_bound(d) >= SLIGHT):
-        first, refit = _finite_refit(d, rows[:1])
+    first = rows[place_in_run(model_of(d)[rows]) == 0] if rows.size else rows
+    if len(rows) > len(first) and (is_quick(d) or shift_bound(d) >= SLIGHT):
+        first, refit = _finite_refit(d, first)
         alone = _compared(d, first, refit, level, selected=True, wald=wald) if first.size else None
     needed, spared = (d.index[it].tolist() for it in (infinite, top[~np.isin(top, rows)]))
     return replace(found, needed=needed, spared=spared, alone=alone)

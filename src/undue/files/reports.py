@@ -19,7 +19,7 @@ from undue.files.layouts import check_size
 from undue.files.periods import Periods, parse_periods
 from undue.files.predictors import join_predictors
 from undue.files.sources import Location, describe
-from undue.files.tables import as_frame, read_table
+from undue.files.tables import as_frame, conditions_of, read_table
 from undue.files.totals import totals_note
 from undue.files.unit_names import excluded_units, merge_spellings, refuse_duplicates
 from undue.files.units import Target, UnitsFile
@@ -93,7 +93,7 @@ def load_reports(
     places = [f"In {describe(title)}: " if several else "" for title in titles]
 
     known = {name for file in unit_files for name in file.names()}
-    layout: dict[str, Any] = {"unit": unit, "time": as_list(time), "where": as_list(where)}
+    layout: dict[str, Any] = {"unit": unit, "time": as_list(time), "where": conditions_of(where)}
     layout |= {"chosen": possible_parts(asked), "known_units": known, "accept_cut": accept_cut}
     longs = []
     for source, place in zip(sources, places, strict=True):

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
@@ -171,18 +171,37 @@ def typed_column(frame: pd.DataFrame, name: Hashable) -> pd.Series:
         raise InputError(f"{error} If the column holds categories, write C({term}).") from None
 
 
-def select_rows(frame: pd.DataFrame, where: str | Iterable[str] | None) -> pd.DataFrame:
-    """The rows that meet each `COLUMN=VALUE`. Values given for the same column are alternatives."""
-    wanted: dict[Hashable, Bools] = {}
-    for condition in as_list(where):
+def conditions_of(where: Any) -> list[str]:
+    """As `COLUMN=VALUE`, from one or several such texts, or a dict of each column's value or values."""
+    if isinstance(where, Mapping):
+        if empty := [name for name, values in where.items() if not as_list(values)]:
+            raise InputError(f"`where` gives no value for {empty[0]!r}.")
+        return [f"{name}={value}" for name, values in where.items() for value in as_list(values)]
+    conditions = as_list(where)
+    if not all(isinstance(condition, str) for condition in conditions):
+        raise InputError(
+            '`where` takes text such as "region=North", or a dict such as {"region": "North"}. '
+            "For any other condition, select the table's rows first."
+        )
+    return conditions
+
+
+def values_by_column(frame: pd.DataFrame, where: Any) -> dict[Any, list[str]]:
+    wanted: dict[Any, list[str]] = {}
+    for condition in conditions_of(where):
         name, equals, value = condition.partition("=")
         if not equals or name.endswith(("!", "<", ">")) or value.startswith("="):
             raise InputError(f"--where takes COLUMN=VALUE, such as region=North, and not {condition!r}.")
-        label = find_column(frame, name)
-        wanted[label] = wanted.get(label, False) | _rows_with(frame[label], value)
-    if not wanted:
+        wanted.setdefault(find_column(frame, name), []).append(value)
+    return wanted
+
+
+def select_rows(frame: pd.DataFrame, where: Any) -> pd.DataFrame:
+    """The rows that meet each `COLUMN=VALUE`. Values given for the same column are alternatives."""
+    if not (wanted := values_by_column(frame, where)):
         return frame
-    selected = frame[np.logical_and.reduce(list(wanted.values()))]
+    meeting = [np.any([_rows_with(frame[name], it) for it in own], axis=0) for name, own in wanted.items()]
+    selected = frame[np.logical_and.reduce(meeting)]
     if selected.empty:
         raise InputError(f"No row meets all of the --where conditions on {listing(map(repr, wanted))}.")
     return selected

@@ -64,6 +64,8 @@ class Design:
     structure: Structure = field(default_factory=Structure)
     errors: Errors = CLASSICAL
     focus: Any = None  # the terms that the user asked about, by name
+    written: Mapping[str, str] = field(default_factory=dict)  # the options given as text, such as weights
+    selection: Mapping[str, Sequence[str]] = field(default_factory=dict)  # column -> the values that it kept
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle may be passed on, so it has no column or category that the model does not use."""
@@ -142,6 +144,7 @@ class Design:
         own = np.arange(len(self.columns)) if self.own is None else self.own.places[code]
         own = own[own >= 0]
         terms = {term: np.flatnonzero(np.isin(own, at)).tolist() for term, at in (self.terms or {}).items()}
+        keys = {} if self.by is None else self.by.iloc[rows[:1]].astype(str).to_dict("list")
         return replace(
             self,
             **{name: some(getattr(self, name)) for name in (*VECTORS, "data", "ids")},
@@ -155,6 +158,7 @@ class Design:
                 name: levels[rows].remove_unused_categories() for name, levels in self.groupings.items()
             },
             errors=self.errors.of_model(code, rows),
+            selection={**self.selection, **keys},
             by=None,
             own=None,
             borrowed=False,

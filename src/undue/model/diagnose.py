@@ -16,7 +16,7 @@ import pandas as pd
 from undue.engine.likelihood.families import Family, family_of
 from undue.engine.run.dask import cluster as dask_cluster
 from undue.errors import InputError
-from undue.files.tables import as_frame, select_rows
+from undue.files.tables import as_frame, conditions_of, select_rows, values_by_column
 from undue.model.alignment import by_position, has_labels
 from undue.model.copies import copy_of_table
 from undue.model.design import VECTORS, Design
@@ -63,7 +63,7 @@ def diagnose(
     method: str | None = None,
     cutoffs: Any = "textbook",
     ids: Any = None,
-    where: str | Sequence[str] | None = None,
+    where: str | Sequence[str] | Mapping[str, Any] | None = None,
     scheduler: Any = None,
     workers: int | None = None,
 ) -> Diagnostics:
@@ -87,7 +87,8 @@ def diagnose(
 
     With a term such as `(1 | site)`, a Gaussian model is fitted by REML unless `reml` is False.
 
-    `ids` names rows by a column, or a list of them. `where` keeps the rows that meet each "COLUMN=VALUE".
+    `ids` names rows by a column, or a list of them. `where` keeps the rows that meet each "COLUMN=VALUE",
+    or each entry of a dict of columns and their values.
     `scheduler` (an address or a client) or `workers` (a number of processes) runs the work on a Dask cluster.
 
     Every row comes back, in order, with a status; one with a missing value takes no part. For a Dask
@@ -101,7 +102,7 @@ def diagnose(
         options["weights"] = sampling_weights
     options |= {"zero": zero, "hurdle": hurdle}
     distribution = family_of(family, link)
-    where = [where] if isinstance(where, str) else where or ()
+    where = conditions_of(where)
     # The cluster is current only within this context, and a lazy result keeps it open until its `close`.
     context, stack = copy_context(), ExitStack()
     with ExitStack() as leaving:
@@ -143,7 +144,7 @@ def diagnose(
         )
         if not reml and not design.structure.random:
             raise InputError("reml belongs to a mixed model, and the formula has no term such as (1 | site).")
-        design = replace(design, reml=bool(reml))
+        design = replace(design, reml=bool(reml), selection=values_by_column(frame, where))
         if client is not None and design.by is None and not design.structure.random:
             design = replace(design, notes=[*design.notes, CLUSTER_UNUSED])
         result = context.run(Diagnostics, design, method, cutoffs)
@@ -189,7 +190,8 @@ def formula_design(
         layout = learn_group_layout(rows, *model, labels)
     design = build_design(layout, rows, family, None if whole is None else Stretch(whole))
     notes = [*frame.attrs.get("notes", ()), *design.notes]
-    design = replace(_detached(design, frame), k=k, by=keys, ids=names, notes=notes)
+    written = {name: str(value) for name, value in options.items() if isinstance(value, str | int | float)}
+    design = replace(_detached(design, frame), k=k, by=keys, ids=names, notes=notes, written=written)
     if design.kind == "two_part":
         from undue.model.kinds.two_part import with_both_parts
 

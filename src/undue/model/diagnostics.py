@@ -221,6 +221,7 @@ class Diagnostics(FlaggedRows, Displayed):
         alone = self.design.group(code, np.flatnonzero(self.codes == code))
         if alone.focus is not None:  # the group may lack a level that it names
             own = {*alone.columns, *(alone.terms or ())}
+            own |= {f"count_{name}" for name in own if alone.kind == "two_part"}
             alone = replace(alone, focus=[name for name in self.focus.terms if name in own] or None)
         return Diagnostics(alone, self.method, self.cutoffs)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +16,7 @@ from undue.errors import InputError
 from undue.model.design import Design
 from undue.model.inference import inverse_root
 from undue.model.select import columns_of
+from undue.model.structure import Part
 
 MOST_LEVELS = 10  # a factor of more is taken for a control
 
@@ -61,12 +63,56 @@ def named_terms(design: Design, names: Any) -> dict[str, list[int]]:
     """`names` is one or several of: a term, a coefficient, or a data column that some terms are made of."""
     found: dict[str, list[int]] = {}
     for name in [names] if isinstance(names, str) or not np.iterable(names) else names:
-        columns = set(columns_of(design, name))
-        whole = {term: list(own) for term, own in (design.terms or {}).items() if columns.issuperset(own)}
-        found |= whole or {design.columns[at]: [at] for at in columns}
+        in_parts = design.kind == "two_part" and isinstance(name, str)
+        found |= _in_either_part(design, name) if in_parts else _terms_at(design, columns_of(design, name))
     if not found:
         raise InputError("No term is named. Give a term's name, or a list of them.")
     return found
+
+
+def _terms_at(design: Design, columns: Sequence[int]) -> dict[str, list[int]]:
+    whole = {term: list(own) for term, own in (design.terms or {}).items() if set(columns).issuperset(own)}
+    return whole or {design.columns[at]: [at] for at in columns}
+
+
+def _in_either_part(design: Design, name: str) -> dict[str, list[int]]:
+    """A bare name is of both parts. After "count_" or "zero_", it is of that part alone."""
+    part, terms = _zero_part(design), design.terms or {}
+    found: dict[str, list[int]] = {}
+    for spelling in name, f"zero_{name}":
+        with suppress(InputError):
+            found |= _terms_at(design, columns_of(design, spelling))
+    for term, variables in part.term_variables.items():
+        if list(variables) == [name] and f"zero_{term}" in terms:
+            found[f"zero_{term}"] = list(terms[f"zero_{term}"])
+    if found:
+        return found
+    # Where the count part's own names have no prefix, it is added, so that no sentence seems to cover both.
+    bare = _terms_at(design, columns_of(design, name.removeprefix("count_")))
+    return {f"count_{term}": columns for term, columns in bare.items()}
+
+
+def _zero_part(design: Design) -> Part:
+    return design.parts.get("zero") or design.parts["hurdle"]
+
+
+def containing(design: Design, columns: Sequence[int]) -> list[str]:
+    """The interactions that contain the term which has just these columns."""
+    terms = design.terms or {}
+    if (name := next((term for term, own in terms.items() if list(own) == list(columns)), None)) is None:
+        return []
+    prefix, others = "", list(terms)
+    if design.kind == "two_part":
+        of_zeros = {f"zero_{term}" for term in _zero_part(design).terms}
+        others = [term for term in terms if (term in of_zeros) == (name in of_zeros)]
+        prefix = next((it for it in ("zero_", "count_") if all(term.startswith(it) for term in others)), "")
+    factors = {term: set(term.removeprefix(prefix).split(":")) for term in others}
+    return [term for term in others if factors[name] < factors[term]]
+
+
+def tested_whole(design: Design, terms: Terms) -> Terms:
+    """Those whose test is no single coefficient's: factors, splines, and whatever an interaction contains."""
+    return {name: own for name, own in terms.items() if len(own) > 1 or containing(design, own)}
 
 
 def focus_of(design: Design, fit: Fitted | None) -> Focus:

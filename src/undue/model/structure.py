@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from undue.engine.arrays import Floats, Ints
@@ -38,6 +38,7 @@ class Part:
     columns: Sequence[str]
     terms: Mapping[str, Sequence[int]]
     offset: Floats | None
+    term_variables: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
     def take(self, rows: Ints) -> Part:
         return replace(self, x=self.x[rows], offset=None if self.offset is None else self.offset[rows])

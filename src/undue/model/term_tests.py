@@ -1,6 +1,6 @@
 """A test for each term, of type II: after every term that does not contain it (Fox 2016, chapter 8)."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ from undue.engine.estimators.capabilities import HasLinearPredictor, HasSmallerF
 from undue.engine.estimators.interface import Fitted
 from undue.engine.estimators.stacked import Stacked
 from undue.model.design import Design
-from undue.model.focus import Terms
+from undue.model.focus import Terms, containing
 from undue.model.inference import Inference, inverse_root
 
 NEGLIGIBLE = 1e-7  # a share in a combination of unit length
@@ -32,7 +32,7 @@ def term_tests(
     from scipy.special import chdtrc, fdtrc
 
     places = np.arange(len(design.columns)) if design.own is None else design.own.places
-    pairs = [(np.isin(places, it), np.isin(places, _relatives(design, name))) for name, it in terms.items()]
+    pairs = [(np.isin(places, it), np.isin(places, _relatives(design, it))) for it in terms.values()]
     found = np.full((2, fit.models, len(terms)), np.nan)
     if inference.errors.as_fitted and not wald and _has_likelihood_ratio(fit):
         for at, (own, relatives) in enumerate(pairs):
@@ -49,11 +49,9 @@ def term_tests(
     return TermTests(df, statistic, fdtrc(df, reference, statistic), "F")
 
 
-def _relatives(design: Design, name: str) -> list[int]:
+def _relatives(design: Design, columns: Sequence[int]) -> list[int]:
     """The columns of the interactions that contain this term."""
-    parts = set(name.split(":"))
-    terms = (design.terms or {}).items()
-    return [at for term, columns in terms if parts < set(term.split(":")) for at in columns]
+    return [at for term in containing(design, columns) for at in (design.terms or {})[term]]
 
 
 def _wald(fit: Fitted, inference: Inference, own: Bools, relatives: Bools) -> tuple[Floats, Floats]:

@@ -52,7 +52,6 @@ def build_design(layout: Layout, rows: Stretch, family: Family, whole: Stretch |
     )
     notes += _notes_on_idle_baselines(layout, rows)
     notes += layout.placing.notes if layout.placing else ()
-    blocks = [block for block in layout.blocks if block.columns]
     return Design(
         x=_matrix(layout, rows, factors),
         y=y,
@@ -70,10 +69,7 @@ def build_design(layout: Layout, rows: Stretch, family: Family, whole: Stretch |
         index=rows.frame.index,
         response=formula.response.label,
         terms=layout.terms,
-        term_variables={
-            block.label: list(dict.fromkeys(name for part in block.parts for name in part.variable.columns))  # type: ignore[misc]
-            for block in blocks
-        },
+        term_variables=_term_variables(layout),
         factors={
             variable.label: pd.Categorical.from_codes(factor.codes, list(map(level_name, factor.levels)))
             for variable, factor in factors.items()
@@ -83,6 +79,14 @@ def build_design(layout: Layout, rows: Stretch, family: Family, whole: Stretch |
         notes=notes,
         own=layout.placing.own if layout.placing else None,
     )
+
+
+def _term_variables(layout: Layout) -> dict[str, list[Any]]:
+    return {
+        block.label: list(dict.fromkeys(name for part in block.parts for name in part.variable.columns))
+        for block in layout.blocks
+        if block.columns
+    }
 
 
 def _coded_1_and_2(status: Floats) -> bool:
@@ -118,6 +122,7 @@ def _part(layout: Layout, rows: Stretch) -> Part:
         columns=layout.columns,
         terms=layout.terms,
         offset=np.sum(offsets, axis=0) if offsets else None,
+        term_variables=_term_variables(layout),
     )
 
 

@@ -92,7 +92,7 @@ def effect_of(d: Diagnostics, name: str | None) -> Effect | None:
     if term is not None and term in design.factors:
         return Effect(list(terms[term]), _axis(design.factors[term], term))
     if term is not None and len(reads.get(term, ())) == 1 and design.data is not None:
-        columns = [j for other in terms if reads[other] == reads[term] for j in terms[other]]
+        columns = [j for other in terms if reads.get(other) == reads[term] for j in terms[other]]
         if len(columns) > 1:
             return Effect(columns, _axis(design.data[reads[term][0]], str(reads[term][0])))
     return Effect([column], Axis(design.x[:, column], design.columns[column]))

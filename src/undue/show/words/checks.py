@@ -22,6 +22,13 @@ HEADLINES = {
     "excess_zeros": "The model does not fit: excess zeros",
     "unequal_variance": "The standard errors do not hold: unequal variance",
 }
+ASSUMPTIONS = {
+    "proportions": "response",
+    "sampling_weights": "weights",
+    "overdispersion": "dispersion",
+    "excess_zeros": "zeros",
+    "unequal_variance": "variance",
+}
 LARGE_DISTANCE = 1  # Cook's own mark: the estimates move to the edge of their 50% confidence region
 _OPTION = re.compile(r'\b(family|errors|zero|hurdle|trials|weights|sampling_weights)=(?:"(\w+)")?')
 
@@ -47,6 +54,12 @@ def advice(check: str, d: Diagnostics) -> str:
         )
     if check == "unequal_variance":
         return 'Use errors="HC3", or model the spread with weights or a transformed response.'
+    if d.design.kind == "mixed":
+        by_row = "a random effect for each row, as (1 | row) with a column that numbers them."
+        if family.proportions:
+            return f"Add {by_row}"
+        first = "Leave k to be estimated" if family.nuisance else 'Use family="negbin"'
+        return f"{first}, or add {by_row}"
     if family.proportions:
         return 'Use family="quasibinomial" or errors="HC3".'
     if d.design.kind == "two_part":
@@ -98,6 +111,13 @@ def fault_sentences(found: ModelChecks) -> Iterator[str]:
                 symptom = f"In {named(labels[:1])}, {continued(symptom)}"
         stop = "" if title.endswith("?") else "."
         yield f"{title}{stop}{where} {symptom} {advice(check, d)}"
+
+
+def reported_faults(found: ModelChecks) -> Iterator[str]:
+    """The evidence against a single model, for a reader who cannot act on a remedy."""
+    for check, statistic in found.faults[["check", "statistic"]].itertuples(index=False):
+        symptom = continued(_symptom(check, statistic, found.of))
+        yield f"The model failed a check of its {ASSUMPTIONS[check]}: {symptom}"
 
 
 def as_flags(text: str) -> str:

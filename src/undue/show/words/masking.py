@@ -27,8 +27,10 @@ def sentences(found: Masking) -> Sentences:
         if found.groups is None:
             joint, apart = number(found.joint_distance[0]), number(found.summed_distance[0])
             yield f"Together their Cook's distance is {joint}; one at a time it sums to {apart}."
-    if not masked.all():
-        yield f"Outlying without being masked: {named(lines.index[~masked].tolist())}."
+    if len(plain := lines.index[~masked & ~hidden]):
+        yield f"Outlying without being masked: {named(plain.tolist())}."
+    if len(lone := lines.index[~masked & hidden]):
+        yield f"Far from the majority's fit, but not from the fit of all other rows: {named(lone.tolist())}."
     yield from (("note", text) for text in _notes(found))
 
 

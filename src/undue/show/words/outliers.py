@@ -5,6 +5,11 @@ from undue.display import Block
 from undue.errors import counted
 from undue.show.words.common import Sentences, percent, shown
 
+VARIANCES = {
+    "unweighted": "The test sets aside the sampling weights, which say nothing of a row's variance.",
+    "estimated": "The residuals reject the model's own variance, so the test uses one estimated from them.",
+}
+
 
 def sentences(found: Outliers) -> Sentences:
     count = len(found.table)
@@ -16,6 +21,8 @@ def sentences(found: Outliers) -> Sentences:
         yield "No row could be tested: the fits without each leave no spread to judge it by."
     if found.nearest is not None and len(found.nearest):
         yield "The nearest:"
+    if found.variance in VARIANCES:
+        yield "note", VARIANCES[found.variance]
     if found.of_rows is not None:
         rows = counted(found.of_rows, "row")
         yield "note", f"The table itself has all {rows}, in input order: see .head()."

@@ -44,6 +44,11 @@ def sentences(search: Overturn) -> Sentences:
         yield "note", f"It shows how much rests on a few {unit}s, not that they are wrong."
     else:
         yield f"{search.term} is not significant to begin with: {first}."
+    if search.interactions:
+        yield (
+            f"That is the coefficient {search.term}, which holds only where the rest of "
+            f"{named(search.interactions)} is at its baseline or 0. The term's own test is in tests()."
+        )
     if search.errors == "foreign":
         yield f"A refit cannot reproduce the standard errors ({search.errors_label}), so nothing is tested."
     elif search.errors != "classical":

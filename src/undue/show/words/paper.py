@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from undue.analysis.checks import check
 from undue.analysis.compare import Comparison
 from undue.analysis.conclusions import CHANGES, Change, figures_of
 from undue.analysis.result import check_fitted, method_that_ran
@@ -12,15 +13,17 @@ from undue.engine.arrays import Floats
 from undue.engine.estimators.interface import Status
 from undue.errors import InputError, counted, in_rows, unknown
 from undue.model.diagnostics import Diagnostics
-from undue.model.focus import named_terms
+from undue.model.focus import named_terms, tested_whole
 from undue.model.inference import critical_value
 from undue.model.ranking import is_focused, ranking_of
 from undue.model.ratios import check_ratios
 from undue.model.term_tests import term_tests
 from undue.notes import Importance, importance_of
 from undue.show.markup import PaperTable
+from undue.show.words.checks import reported_faults
 from undue.show.words.common import clusters_text, continued, named, percent, rows_text
-from undue.show.words.sensitivity import UNSOUND, subject
+from undue.show.words.sensitivity import UNSOUND, kind_of_test, subject, test_name
+from undue.show.words.specification import response_or_formula, settings
 from undue.terminal import number
 
 MOST_DECIMALS, LARGEST_PLAIN = 8, 1e12  # past these, a power of ten
@@ -143,7 +146,7 @@ def _p(p_value: float) -> str:
 def _joint_tests(
     models: Sequence[Model], terms: Mapping[str, Sequence[int]], labels: Mapping[str, str]
 ) -> Iterator[list[str]]:
-    several = {name: columns for name, columns in terms.items() if len(columns) > 1}
+    several = tested_whole(models[0].d.design, terms)
     if not several or not models[0].d.inference.judged:
         return
     p_values = [
@@ -153,7 +156,8 @@ def _joint_tests(
         for _, _, d, tested in models
     ]
     for name, line in zip(several, np.transpose(p_values), strict=True):
-        yield [f"{labels.get(name, name)}, joint test", *(_p(value) or NONE for value in line)]
+        title = f"{labels.get(name, name)}, {test_name(len(several[name]))}"
+        yield [title, *(_p(value) or NONE for value in line)]
 
 
 def _sizes(models: Sequence[Model]) -> Iterator[list[str]]:
@@ -166,15 +170,16 @@ def _sizes(models: Sequence[Model]) -> Iterator[list[str]]:
 
 
 def _cautions(d: Diagnostics) -> list[str]:
-    """What the estimator warns of, such as weak instruments. A reader of the paper must know it too."""
-    return [note for note in d.fit.notes(0) if importance_of(note) == Importance.WARNING]
+    """The checks that fail and what the estimator warns of. A reader of the paper must know them too."""
+    warnings = [note for note in d.fit.notes(0) if importance_of(note) == Importance.WARNING]
+    return [*reported_faults(check(d)), *warnings]
 
 
 def _note(found: Comparison, intervals: bool, exponentiate: bool, omitted: Sequence[str]) -> str:
     d = found.full
     beside = f"{percent(1 - found.level)} confidence intervals" if intervals else "standard errors"
     estimates = "Exponentiated estimates" if exponentiate else "Estimates"
-    parts = [f"{d.fit.title}." + (f" Response: {d.design.response}." if d.design.response else "")]
+    parts = [f"{d.fit.title}.", *response_or_formula(d.design), *settings(d.design)]
     if d.design.errors.absent:
         parts.append(f"{estimates}, without standard errors.")
     else:
@@ -199,6 +204,7 @@ def _model(d: Diagnostics) -> Iterator[str]:
     model = d.design.formula or "a model" + (f" of {d.design.response}" if d.design.response else "")
     title = d.fit.title if d.fit.title.startswith(EPONYMS) else continued(d.fit.title)
     yield f"We fitted {model} to {counted(n, 'observation')} ({title}; standard errors: {d.inference.label})."
+    yield from settings(d.design)
     if aside := [f"{counted(int(counts[it]), 'other')} {why}" for it, why in SET_ASIDE.items() if counts[it]]:
         yield f"We set aside {' and '.join(aside)}."
     yield from _cautions(d)
@@ -264,7 +270,8 @@ def _result(found: Comparison, exponentiate: bool) -> Iterator[str]:
         yield f"Neither the sign nor the test{scope} changed at {level}."
         if len(levels := found.within_terms):
             terms, names = named(levels["of"].unique()), named(levels["term"])
-            yield f"That is by the joint test of {terms}; taken singly, the sign or test of {names} changed."
+            test = kind_of_test(found, levels["of"].unique())
+            yield f"That is by the {test} of {terms}; taken singly, the sign or test of {names} changed."
     if found.alone is not None and found.alone.changed:
         terms = named(change.term for change in found.alone.changed)
         yield f"Without {subject(found.alone)} alone, the conclusion changed for {terms}."
@@ -276,7 +283,8 @@ def _result(found: Comparison, exponentiate: bool) -> Iterator[str]:
 def _quoted(found: Comparison, change: Change, exponentiate: bool) -> Iterator[str]:
     if change.joint and not np.isnan(change.before[2]):
         old, new = (_p(it[2]) or "no result" for it in (change.before, change.after))
-        yield f"The joint test of {change.term} gave {old} with all observations and {new} in the refit."
+        test = test_name(change.width)
+        yield f"The {test} of {change.term} gave {old} with all observations and {new} in the refit."
         if change.kind != "shifts":
             return
     at = list(found.full.design.columns).index(change.coefficient)

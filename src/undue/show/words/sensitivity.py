@@ -1,6 +1,6 @@
 """The conclusions that change without some rows, in words."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from undue.analysis.result import keys_of
 from undue.analysis.sensitivity import Sensitivity
 from undue.display import Block
 from undue.errors import counted, in_rows
-from undue.model.focus import own_places
+from undue.model.focus import own_places, tested_whole
 from undue.model.overview import TOP_ROWS
 from undue.model.ranking import is_focused, ranking_of
 from undue.show.words.common import Sentences, clusters_text, errors_text, named, p_text, percent, shown
@@ -30,7 +30,7 @@ def sentences(found: Sensitivity) -> Sentences:
         yield f"{verdict(found)}."
         yield from results(found)
     elif found.alone is not None and found.compared:
-        yield from _alone(found.alone)
+        yield from _alone(found.alone, found)
     if found.vanished:
         yield f"These vanish from the refit, which cannot estimate them: {named(found.vanished)}."
     if found.unestimated and found.compared and found.rows:
@@ -61,6 +61,8 @@ def subject(found: Sensitivity) -> str:
     if found.clusters:
         return f"{clusters_text(found.clusters)} ({counted(len(found.rows), 'row')})"
     if found.selected and found.full.groups is not None:
+        if len(found.rows) == len(found.models):
+            return f"each group's most influential row ({len(found.rows):,} in all)"
         return f"each group's most influential rows (up to {TOP_ROWS}; {len(found.rows):,} in all)"
     return in_rows(found.rows)
 
@@ -122,11 +124,20 @@ def _of_focus(found: Sensitivity) -> str:
 def _scope(found: Sensitivity) -> str:
     """What the claim that nothing changes is confined to."""
     joint = found.within_terms["of"].unique().tolist()
-    jointly = f"with {named(joint, 3)} judged by a joint test, " if joint else ""
+    jointly = f"with {named(joint, 3)} judged by a {kind_of_test(found, joint)}, " if joint else ""
     if is_focused(found.full):
         return f"for {named(found.compared, 3)}, {jointly}"
     others = (found.coefficients["change"] != "").to_numpy() & ~found.in_focus
     return jointly + ("the intercept apart, " if others.any() else "")
+
+
+def kind_of_test(found: Sensitivity, terms: Iterable[str]) -> str:
+    """What to call the test of these terms of the focus, each of which is tested whole."""
+    return test_name(min(len(found.full.focus.terms[term]) for term in terms))
+
+
+def test_name(width: int) -> str:
+    return "joint test" if width > 1 else "type II test"
 
 
 def _within_terms(found: Sensitivity) -> Iterator[str]:
@@ -146,7 +157,10 @@ def _within_terms(found: Sensitivity) -> Iterator[str]:
         if len(lines) > 1
         else ""
     )
-    yield f"Within {first['of']}, {name} by itself {first['change']}, from {old} to {new}.{others}"
+    which = f"Within {first['of']}, {name} by itself"
+    if len(found.full.focus.terms[first["of"]]) == 1:
+        which = f"The coefficient {name}, which holds only at the baseline of its interactions,"
+    yield f"{which} {first['change']}, from {old} to {new}.{others}"
 
 
 def results(found: Sensitivity) -> Iterator[str]:
@@ -168,13 +182,26 @@ def results(found: Sensitivity) -> Iterator[str]:
         yield f"{_moves_most(most)}."
 
 
-def _alone(alone: Sensitivity) -> Iterator[str]:
+def _alone(alone: Sensitivity, together: Sensitivity) -> Iterator[str]:
+    if alone.full.groups is not None:
+        yield from _alone_in_groups(alone, together)
+        return
     opening, conclusions = f"Without {in_rows(alone.rows)} alone,", alone.conclusions
     if notable := conclusions.of_kind(*CHANGES, "shifts", "borderline"):
         others = named(change.term for change in notable[1:])
         yield f"{opening} {change_text(notable[0])}" + (f" That row also sways {others}." if others else "")
     elif most := conclusions.largest_shift():
         yield f"{opening} {_moves_most(most)}."
+
+
+def _alone_in_groups(alone: Sensitivity, together: Sensitivity) -> Iterator[str]:
+    """Only what the rows together do not do as well."""
+    told = {(it.term, it.group, it.kind) for it in together.conclusions.of_kind(*CHANGES, "shifts")}
+    notable = alone.conclusions.of_kind(*CHANGES, "shifts")
+    if news := [it for it in notable if (it.term, it.group, it.kind) not in told]:
+        others = named(_in_group(change.term, change) for change in news[1:])
+        also = f" Such a row also sways {others}." if others else ""
+        yield f"Without its group's most influential row alone, {change_text(news[0])}{also}"
 
 
 def _in_group(name: str, change: Change) -> str:
@@ -198,12 +225,13 @@ def change_text(change: Change) -> str:
             for estimate, _, p_value in (before, after)
         )
     size = errors_text(change.shift)
-    jointly = " in its joint test" if change.joint else ""
+    jointly = f" in its {test_name(change.width)}" if change.joint else ""
     if change.kind == "has no estimate":
         return f"{term} has no estimate" + ("." if change.joint else f"; it was {old}.")
     if change.kind == "shifts":
         tests = [p_text(it[2]) for it in (before, after) if change.joint and not np.isnan(it[2])]
-        also = f"; the joint test goes from {tests[0]} to {tests[1]}" if len(set(tests)) == 2 else ""
+        differ = len(set(tests)) == 2
+        also = f"; the {test_name(change.width)} goes from {tests[0]} to {tests[1]}" if differ else ""
         return f"{_in_group(change.coefficient, change)} moves by {size}, from {old} to {new}{also}."
     flips = not change.joint and before[0] * after[0] < 0
     if change.kind == "borderline":
@@ -216,12 +244,13 @@ def change_text(change: Change) -> str:
 
 
 def joint_tests(found: Sensitivity) -> list[Block]:
-    """The table of the terms that have several coefficients."""
-    if not found.full.inference.judged:
+    """The table of the terms that are tested whole."""
+    whole = tested_whole(found.full.design, found.full.focus.terms)
+    if not (whole and found.full.inference.judged):
         return []
-    lines = found.tests[found.tests["df"] > 1].drop(columns="shift")
-    test = found.conclusions.joint_test
-    titles = {"term": f"joint test ({test})", "p_value": "p", "p_value_without": "p without"}
+    lines = found.tests[found.tests["term"].isin(whole)].drop(columns="shift")
+    test = f"{kind_of_test(found, whole)} ({found.conclusions.joint_test})"
+    titles = {"term": test, "p_value": "p", "p_value_without": "p without"}
     lines = lines if lines["change"].any() else lines.drop(columns="change")
     return shown(lines.rename(columns=titles), {"p": 2, "p without": 2}, keys=keys_of(found.full))
 

@@ -17,9 +17,11 @@ STANDS_CLEAR = 25  # times the other rows' mean squared residual: five standard 
 SLIGHT_SHIFT = 1e-3  # of the fitted values, in mean squared standard deviations: not worth a refit
 
 
-def evidence(fit: LinearPredictor, level: float) -> dict[str, Evidence]:
+def evidence(fit: LinearPredictor, level: float, only: str | None = None) -> dict[str, Evidence]:
+    if not (checks := {name: check for name, check in _checks_of(fit).items() if only in (None, name)}):
+        return {}
     usable = np.isfinite(fit.measure("std_resid"))
-    residuals, checks = Residuals(fit, usable), _checks_of(fit)
+    residuals = Residuals(fit, usable)
     found = {name: check(residuals) for name, check in checks.items()}
     # A rule, which has no p-value, reads only the responses and the weights.
     suspect = {name: one.matters & (one.p_value < level) for name, one in found.items()}

@@ -19,6 +19,7 @@ from undue.progress import progress
 
 ADMITTED = 0.005  # while the clean set grows, a row joins it with a p-value above this
 MOST_ROUNDS = 12
+ALONE = 1e-6  # from a leverage of 1
 LEAST_CLUSTER = 0.05  # as a share of the rows: a smaller one cannot draw the trimmed fit
 SMALL_SAMPLE = 1.4  # spare rows per coefficient, up to which a tight majority is put down to chance in full
 
@@ -141,11 +142,14 @@ class _Search:
             score = family.law(y, mean, units, dispersion, *nuisance).normal_score()
             # A row outside the fit meets the error of its prediction too, at score / gap per unit of eta.
             gap = (y if family.linear else family.link.of_mean(family.first_guess(y, units.size))) - eta[span]
-            inside = np.maximum(1 - spread * point.expected().ravel() * units.size, 1e-6)
-            outside = 1 + spread * dispersion * (score / gap) ** 2
-            score /= np.sqrt(np.where(clean[span], inside, outside)) * widening
-            # A row of a level that the clean set lacks cannot be predicted, and so is not held against.
+            outside = 1 / (1 + spread * dispersion * (score / gap) ** 2)
+            # A row inside has drawn the fit. Only its residual shrank: a skewed score is not 0 at the mean.
+            hat = spread * point.expected().ravel() * units.size
+            drawn = np.minimum(point.pearson().ravel() ** 2 * units.size / dispersion / score**2, 1)
+            score *= np.sqrt(np.where(clean[span], 1 + drawn * hat / (1 - hat), outside)) / widening
+            # A row that the other clean rows cannot predict, as of a level that they lack, is not tested.
             unknown = (np.abs(x @ free) > 1e-7 * (np.abs(x) @ np.abs(free))).any(axis=1)
+            unknown |= clean[span] & (hat > 1 - ALONE)
             score[unknown | np.isnan(score)] = 0
             tail = ndtr(-np.abs(score))
             if estimated:

@@ -10,7 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from undue.engine.arrays import Bools, Floats, Ints, lazy, placed, spans
-from undue.engine.estimators.capabilities import Component, HasPredictive, HasRandomEffects, RandomEffects
+from undue.engine.estimators.capabilities import (
+    Component,
+    Evidence,
+    HasChecks,
+    HasPredictive,
+    HasRandomEffects,
+    RandomEffects,
+)
 from undue.engine.estimators.glm.predictor import LinearPredictor
 from undue.engine.estimators.glm.residuals import normal_residuals, units_of
 from undue.engine.estimators.interface import Deletion, Estimates, NullSpace, Scores, Status
@@ -32,7 +39,7 @@ RIDGE = (
 )
 
 
-class MixedModel(SingleModel, LinearPredictor, HasPredictive, HasRandomEffects):
+class MixedModel(SingleModel, LinearPredictor, HasPredictive, HasChecks, HasRandomEffects):
     """A model that cannot be fitted raises nothing: see `status`."""
 
     offers = (*SHARED_MEASURES, "fitted", "hat", "std_resid", "student_resid")
@@ -241,6 +248,17 @@ class MixedModel(SingleModel, LinearPredictor, HasPredictive, HasRandomEffects):
 
     def nuisance_of_rows(self) -> Floats:
         return np.repeat(self._conditional.nuisance[:, None], len(self.rows), axis=1)
+
+    def evidence(self, level: float) -> dict[str, Evidence]:
+        """Of overdispersion, given the random effects. The leverages allow for their having been fitted."""
+        from undue.engine.estimators.glm.checks import evidence
+
+        with working():
+            return evidence(self, level, only="overdispersion")
+
+    def largest_distance_p(self, sampled: bool) -> Floats:
+        """Unknown: the rows' distances are not independent."""
+        return np.full(1, np.nan)
 
     def normal_residuals(self, seed: int) -> tuple[Floats, str]:
         """Fitted random effects shrink a quantile residual by 1 - hat, but for the part that is random."""
