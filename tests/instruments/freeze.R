@@ -16,10 +16,13 @@ panel <- feols(y ~ x | firm + year | a + b ~ z1 + z2 + z3, d, weights = ~w, fixe
 partial <- function(columns) resid(lm(as.matrix(d[columns]) ~ d$x))
 least <- min(cancor(partial(c("a", "b")), partial(c("z1", "z2", "z3")))$cor)^2
 cragg_donald <- least / (1 - least) * (n - 5) / 3
+wald <- function(fit, v) unname(sapply(fitstat(summary(fit, vcov = v), ~ivwald), function(it) it$stat))
+unabsorbed <- feols(y ~ x | a + b ~ z1 + z2 + z3, d)
 errors <- function(v) sqrt(diag(v))
 jsonlite::write_json(list(
   coef = coef(plain), se = errors(vcov(plain)), hat = hatvalues(plain), dfbeta = dfbeta(plain),
   student = rstudent(plain), hc3 = errors(vcovHC(plain, type = "HC3")),
   clustered = errors(vcovCL(plain, ~firm, type = "HC1")), f = cragg_donald,
+  wald = list(hc1 = wald(unabsorbed, "hetero"), clustered = wald(unabsorbed, ~firm), panel = wald(panel, ~firm)),
   panel = list(coef = coef(panel), se = se(panel, "iid"), clustered = se(panel, cluster = ~firm))
 ), "answers.json", digits = I(10), auto_unbox = TRUE)

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 
 import undue
@@ -37,6 +38,49 @@ def test_with_effects_it_equals_fixest():
         d.coefficients()[["estimate", "std_error"]].T, [R["panel"]["coef"], R["panel"]["se"]], 1e-7
     )
     assert_allclose(errors(PANEL, weights="w", cluster="firm"), R["panel"]["clustered"], 1e-7)
+
+
+@pytest.mark.parametrize(
+    ("name", "formula", "options"),
+    [
+        ("hc1", PLAIN, {"errors": "HC1"}),
+        ("clustered", PLAIN, {"cluster": "firm"}),
+        ("panel", PANEL, {"cluster": "firm", "weights": "w"}),
+    ],
+)
+def test_the_first_stage_in_the_model_s_own_errors_is_fixest_s(name, formula, options):
+    d = undue.diagnose(formula, DATA, **options)
+    assert_allclose(list(d.first_stages[0].wald.values()), R["wald"][name], 1e-7)
+    assert d.summary()["first_stage_wald_f"] == pytest.approx(min(R["wald"][name]))
+
+
+def test_an_instrument_that_only_the_classical_f_favours_is_called_weak():
+    rng = np.random.default_rng(1)
+    data = pd.DataFrame(rng.normal(size=(20, 3)), columns=["y", "a", "z"]).rename_axis("state").reset_index()
+    data = pd.concat([data] * 200, ignore_index=True)  # copies add nothing to what the states say
+    data["y"] += rng.normal(size=len(data))
+    first = smf.ols("a ~ z", data)
+    wald = first.fit(cov_type="cluster", cov_kwds={"groups": data["state"]}).tvalues["z"] ** 2
+    assert wald < 10 < first.fit().fvalue
+    d = undue.diagnose("y ~ 1 | a ~ z", data, cluster="state")
+    assert f"first-stage F {wald:.3g} (Wald)" in repr(d)
+    assert "instruments are weak" in d.notes[0]
+
+
+def test_groups_and_overturn_say_when_the_first_stage_goes_with_a_group():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.normal(size=(200, 3)), columns=["y", "a", "z"]).assign(state=np.arange(200) // 10)
+    data.loc[data["state"] == 7, "z"] *= 5
+    data["a"] += data["z"] * (data["state"] == 7)
+    data["y"] += data["a"]
+    before, after = (smf.ols("a ~ z", rows).fit().fvalue for rows in (data, data[data["state"] != 7]))
+    assert after < 10 < before
+    d, fall = undue.diagnose("y ~ 1 | a ~ z", data), f"classical F goes from {before:.3g} to {after:.3g}."
+    assert f"Without group 7, the first stage's {fall}" in undue.groups(d, "state").findings
+    assert (
+        f"Without it, the first stage's {fall}"
+        in undue.overturn(d, "a", "significance", drop="state").findings
+    )
 
 
 def by_hand(rows, factors):

@@ -9,7 +9,8 @@ import pytest
 import statsmodels.formula.api as smf
 
 import undue
-from undue.analysis import decisive
+from undue.analysis import affordable
+from undue.analysis.own_clusters import own_clusters
 from undue.cli import main
 from undue.show.report import fit_groups
 
@@ -123,8 +124,83 @@ def test_a_cluster_that_a_finding_rests_on_is_the_headline(table, tmp_path, caps
     assert set(pd.read_csv(tmp_path / "groups.csv")["firm"]) == set(table["firm"])
 
 
+def words(text):
+    return " ".join(str(text).split())
+
+
+@pytest.mark.parametrize("budget", [affordable.BUDGET, 20_000, 0])
+def test_every_interface_says_the_same_of_the_clusters(table, page, tmp_path, capsys, monkeypatch, budget):
+    monkeypatch.setattr(affordable, "BUDGET", budget)
+    table.to_csv(source := tmp_path / "data.csv", index=False)
+    d = undue.diagnose("swayed ~ w | firm", table, cluster="firm")
+    (clusters,) = own_clusters(d)
+    said = words(clusters)
+    assert ("were not examined" in said) == (budget <= 20_000)
+    assert said in words(d) and said in page(d).text and said in html.unescape(d._repr_html_())
+    for flags in [], ["--out", str(tmp_path / "out"), "--no-report"], ["--out", str(tmp_path / "out")]:
+        assert main(["fit", str(source), "swayed ~ w | firm", "--cluster", "firm", *flags]) == 0
+        assert said in words(capsys.readouterr().out)
+
+
+def clustered(formula, rows):
+    return smf.ols(formula, rows).fit(cov_type="cluster", cov_kwds={"groups": rows["firm"]}, use_t=True)
+
+
+def test_a_cluster_that_moves_an_estimate_far_is_the_headline(page):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(rng.normal(size=(100, 2)), columns=["x", "y"]).assign(firm=np.arange(100) // 10)
+    rows.loc[rows["firm"] == 4, "x"] *= 20
+    rows["y"] += rows["x"] * np.where(rows["firm"] == 4, 2, 3)
+    full, rest = clustered("y ~ x", rows), clustered("y ~ x", rows[rows["firm"] != 4])
+    shift = (rest.params["x"] - full.params["x"]) / full.bse["x"]
+    headline = f"Without firm 4, x moves by {shift:.2g} standard errors"
+    d = undue.diagnose("y ~ x", rows, cluster="firm")
+    assert page(d).headline == headline and headline in words(d)
+
+
+def test_a_borderline_test_blames_no_cluster_and_hides_no_large_mover(page):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(rng.normal(size=(320, 2)), columns=["x", "y"]).assign(firm=np.arange(320) // 4)
+    rows.loc[rows["firm"] == 4, ["x", "y"]] = [[2, -3], [-2, 3], [1, -2], [-1, 1]]
+    fit = clustered("y ~ x", rows)
+    rows["y"] += rows["x"] * (1e-6 - fit.conf_int().loc["x", 0])  # just significant
+    without = pd.DataFrame(
+        (it.params["x"], it.pvalues["x"])
+        for it in (clustered("y ~ x", rows[rows["firm"] != firm]) for firm in range(80))
+    )
+    tipping = without[1] > 0.05
+    mover = (without[0] - clustered("y ~ x", rows).params["x"]).abs().idxmax()
+    assert tipping.sum() > 10 and not tipping[mover]
+    d = undue.diagnose("y ~ x", rows, cluster="firm")
+    assert (
+        f"The test of x is borderline: leaving out any one of {tipping.sum()} clusters tips it"
+        in page(d).text
+    )
+    ax = undue.plot.groups(undue.groups(d, "firm"), most=10)
+    drawn = [int(label.get_text()) for label in ax.get_yticklabels()]
+    assert mover in drawn and tipping[drawn].sum() >= 5
+
+
+def test_many_groups_have_their_tests_or_say_that_they_lack_them(monkeypatch):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(rng.normal(size=(600, 2)), columns=["x", "y"]).assign(firm=np.arange(600) // 2)
+    rows["y"] = (rows["y"] + rows["x"]).where(rows["firm"] >= 50)
+    d = undue.diagnose("y ~ x", rows, cluster="firm")
+    found = undue.groups(d, "firm").findings
+    assert found[0].startswith("Of 250 groups in the fit,") and "significant at 5% in each" in found[-1]
+    monkeypatch.setattr(affordable, "BUDGET", 0)
+    assert "were not examined" in undue.groups(d, "firm").findings[-1]
+
+
+def test_the_verdict_names_what_the_default_focus_sets_aside(table, page):
+    rows, sentence = table.assign(rel=np.arange(len(table)) % 11), "The default focus sets aside C(rel),"
+    d = undue.diagnose("y ~ x + C(rel)", rows)
+    assert sentence in words(d) and sentence in page(d).text
+    assert "sets aside" not in words(undue.diagnose("y ~ x + C(rel)", rows, focus="x"))
+
+
 def test_clusters_too_many_to_refit_are_drawn_without_intervals(table, page, monkeypatch):
-    monkeypatch.setattr(decisive, "BUDGET", 0)
+    monkeypatch.setattr(affordable, "BUDGET", 8 * (len(table) + affordable.PER_REFIT))
     d = undue.diagnose("swayed ~ w | firm", table, cluster="firm")
     found = page(d)
     assert found.plots == ["Without each firm"]
@@ -158,8 +234,8 @@ def test_instruments_show_their_first_stage(table, page):
     found = page(undue.diagnose("y ~ w | x ~ z", table, method="one-step"))
     assert found.sections[0] == "The first stage"
     strength = smf.ols("x ~ w + z", table).fit().tvalues["z"] ** 2
-    assert "Endogenous: x. Instruments: z. With all rows, the classical F" in found.text
-    assert f"instruments is {strength:.3g};" in found.text
+    assert "Endogenous: x. Instruments: z. With all rows, the first stage's" in found.text
+    assert f"classical F is {strength:.3g};" in found.text
     assert "one-step" not in found.text  # its deletion has a closed form
 
 

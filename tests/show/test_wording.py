@@ -8,7 +8,7 @@ import pytest
 
 import undue
 from undue import plot
-from undue.analysis import decisive
+from undue.analysis import affordable
 from undue.show.report.fit_opening import effect_headline
 from undue.show.words.common import p_text
 
@@ -115,18 +115,28 @@ def headline(d, tmp_path):
     return re.search("<h1.*?>(.*?)</h1>", undue.report(d, tmp_path / "a.html").read_text("utf-8"))[1]
 
 
-def test_a_level_that_decides_a_mixed_model_s_test_is_named(tmp_path, monkeypatch):
+def test_levels_that_tip_a_mixed_model_s_test_are_told(tmp_path, monkeypatch):
     g, noise = np.arange(60) // 5, np.tile([-2, -1, 0, 1, 2], 12) / 2
     t = pd.DataFrame({"g": g, "treated": g % 2, "y": 1.1 * (g % 2) + (g // 2 % 3 - 1) + noise})
     d = undue.diagnose("y ~ treated + (1 | g)", t)
-    refits = [undue.diagnose("y ~ treated + (1 | g)", t[g != level]) for level in (None, 0)]
-    with_all, without = (one.coefficients()["p_value"][1] for one in refits)
-    assert with_all < 0.05 < without
+    refits = [undue.diagnose("y ~ treated + (1 | g)", t[g != level]) for level in (None, *range(12))]
+    with_all, *without = (one.coefficients()["p_value"][1] for one in refits)
+    assert with_all < 0.05 < without[0]
     assert not undue.groups(d, "g").table["flagged"].any()
     assert "It loses significance at 5% without any one of" in text(d)
-    assert headline(d, tmp_path).startswith("A conclusion changes without g")
-    monkeypatch.setattr(decisive, "BUDGET", 0)
+    tipping = f"any one of {sum(p_value > 0.05 for p_value in without)} groups"
+    assert headline(d, tmp_path) == f"The test of treated is borderline: leaving out {tipping} tips it"
+    monkeypatch.setattr(affordable, "BUDGET", 0)
     assert "treated loses significance" in text(undue.diagnose("y ~ treated + (1 | g)", t))
+
+
+def test_a_level_that_decides_a_mixed_model_s_test_is_the_headline(tmp_path):
+    rng, g = np.random.default_rng(0), np.arange(120) // 10
+    t = pd.DataFrame({"g": g, "x": rng.normal(size=120) * np.where(g == 3, 4, 1)})
+    t["y"] = rng.normal(size=12)[g] + t["x"] * (g == 3) + rng.normal(size=120)
+    d, rest = (undue.diagnose("y ~ x + (1 | g)", rows) for rows in (t, t[g != 3]))
+    assert d.coefficients()["p_value"][1] < 0.05 < rest.coefficients()["p_value"][1]
+    assert headline(d, tmp_path) == "A conclusion changes without g 3"
 
 
 def test_clusters_are_flagged_alike_in_any_unit_of_the_response(table):

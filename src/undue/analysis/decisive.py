@@ -1,38 +1,18 @@
 """Whether any one group, influential or not, takes a test of the focus across its level."""
 
 from contextlib import suppress
-from math import prod
 
 import numpy as np
 
 from undue.analysis.groups import Groups
 from undue.analysis.sensitivity import Sensitivity, without_rows
 from undue.engine.arrays import Floats
-from undue.engine.estimators.capabilities import HasSubmodels
 from undue.errors import InputError
-from undue.model.diagnostics import Diagnostics
 from undue.model.inference import critical_value
 
-# A verdict or a page spends about half a second on refits. Their cost is counted in rows of least squares.
-BUDGET, PER_REFIT = 4_000_000, 2000
-ITERATED, MIXED = 5, 25  # times the cost of least squares
-MOST_PAIRS = 20_000_000  # of a deleted cluster and another, where the errors need no refit
 CLEAR = 1.5  # times by which a standard error would have to change for a test to cross
-
-
-def can_afford(d: Diagnostics, refits: int) -> bool:
-    each = MIXED if d.design.structure.random else 1 if d.design.family.linear else ITERATED
-    return refits * each * (len(d) + PER_REFIT) <= BUDGET
-
-
-def errors_are_quick(found: Groups) -> bool:
-    """Whether the standard errors of the fit without each group can be had unasked."""
-    d, count = found.full, len(found.table)
-    errors = d.design.errors
-    usual = d.groups is None and not (errors.convention.observed or d.fit.estimates.infinite.any())
-    if isinstance(d.fit, HasSubmodels) and usual:
-        return count * min(len(d), prod(len(way.labels) for way in errors.clusters)) <= MOST_PAIRS
-    return can_afford(d, count * (ITERATED if errors.kind == "jackknife" else 1))
+# How far a group must move a test's normal score to be blamed: if it alone tips the test, and if several do.
+ALONE, AMONG_OTHERS = 0.5, 1
 
 
 def margins(found: Groups) -> Floats:
@@ -59,9 +39,17 @@ def without_group(found: Groups, at: int) -> Sensitivity | None:
 
 
 def without_decisive(found: Groups) -> Sensitivity | None:
-    """The comparison without the group that takes a test furthest across the level, if any does."""
-    if not found.swayed:
-        return None
-    lines = found.estimates_of(found.swayed[0]).query("changed")
-    label = lines["group"].iloc[int((lines["p_value"] - found.level).abs().argmax())]
-    return without_group(found, found.table.index.tolist().index(label))
+    """The comparison without a group that takes a test across the level, and a good way.
+
+    Where groups only just tip a test, it is borderline, and none of them is to blame.
+    """
+    from scipy.special import ndtri
+
+    for term in found.swayed:
+        lines, (estimate, p_value, _) = found.estimates_of(term).query("changed"), found.with_all_rows(term)
+        before = np.sign(estimate) * ndtri(p_value / 2)
+        moves = np.abs(np.sign(lines["estimate"]) * ndtri(lines["p_value"] / 2) - before)
+        if moves.max() > (ALONE if len(lines) == 1 else AMONG_OTHERS):
+            label = lines["group"].iloc[int(moves.argmax())]
+            return without_group(found, found.table.index.tolist().index(label))
+    return None

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from undue.analysis.affordable import errors_are_quick
 from undue.analysis.clusters import grouping
 from undue.analysis.result import Finding, check_fitted, keys_of, model_of
 from undue.engine.arrays import Bools, Floats, Ints, lazy
@@ -13,6 +14,7 @@ from undue.engine.estimators.interface import Status
 from undue.errors import InputError, check_share, counted, listing
 from undue.model.cutoffs import exceeds
 from undue.model.diagnostics import Diagnostics
+from undue.model.first_stage import Strength, strengths
 from undue.model.focus import every_term, many_levelled, own_places
 from undue.model.inference import LEVEL, critical_value, two_sided_p, wald_statistic
 from undue.model.leave_out import estimates_without
@@ -31,7 +33,9 @@ _STATUSES = {
 }
 
 
-FEW = 200  # groups; past that, their errors are found only on request or for a chosen focus
+FEW = 200  # groups, whose errors are found whatever they cost, as they are for a chosen focus
+PATIENCE = 10  # for the errors of more, as a multiple of what a verdict spends unasked
+WEAKENING = 3  # groups, without each of which a first stage is fitted again
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -56,7 +60,8 @@ class Groups(Finding):
 
     @property
     def estimates_are_quick(self) -> bool:
-        return self.full.focus.chosen or len(self.table) <= FEW
+        d, count = self.full, len(self.ranked)
+        return d.focus.chosen or count <= FEW or errors_are_quick(d, count, PATIENCE)
 
     @property
     def noun(self) -> str:
@@ -124,6 +129,23 @@ class Groups(Finding):
         names = [name for name in dict.fromkeys([self.leading_term, *names]) if name]
         known = set(d.term_names[self.leading_model])
         return [name for name in names if name in known and self.estimates_of(name)["changed"].any()]
+
+    @lazy
+    def weakest_stage(self) -> tuple[int, Strength] | None:
+        """The place of the group without which the leading model's instruments are weakest, and how weak.
+
+        The groups that are tried are those that take most from the classical F.
+        """
+        d, model = self.full, self.leading_model
+        if model not in d.first_stages:
+            return None
+        own = (self.deleted.models == model) & (self.table["n"].to_numpy() > 0)
+        each, found = np.where(own, self.table["first_stage_f"], np.nan), []
+        for at in np.argsort(each)[: min(WEAKENING, np.count_nonzero(~np.isnan(each)))].tolist():
+            refit = d.inference.without(np.flatnonzero(self.deleted.sets == at))
+            if strength := strengths(d.design, refit).get(model):
+                found.append((at, strength))
+        return min(found, key=lambda pair: pair[1].least, default=None)
 
     def with_all_rows(self, name: str) -> tuple[float, float, Floats]:
         """One coefficient's estimate, p-value and interval in the leading model."""

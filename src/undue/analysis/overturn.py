@@ -16,6 +16,7 @@ from undue.engine.run.threads import serial_blas
 from undue.errors import InputError, UnsupportedError, check_share, unknown
 from undue.model.diagnostics import Diagnostics
 from undue.model.error_choice import Grouping, choose_errors
+from undue.model.first_stage import Strength, strengths
 from undue.model.focus import containing
 from undue.model.inference import LEVEL, Inference, two_sided_p
 from undue.model.select import coefficient_of, term_of
@@ -50,6 +51,7 @@ class Overturn(Finding):
     n: int  # rows in the fit, or clusters
     limit: int  # the most of them that the search would remove
     path: pd.DataFrame  # a line per refit: removed, row (the latest), estimate, std_error, low, high, p_value
+    first_stage: tuple[Strength, Strength] | None  # of instruments: with all rows, and without `rows`
 
 
 def overturn(
@@ -119,7 +121,15 @@ def overturn(
         n=len(labels),
         limit=limit,
         path=path,
+        first_stage=_first_stage(d, inference, positions),
     )
+
+
+def _first_stage(d: Diagnostics, inference: Inference, rows: Ints) -> tuple[Strength, Strength] | None:
+    if not (rows.size and (before := strengths(d.design, inference))):
+        return None
+    after = strengths(d.design, inference.without(rows))
+    return (before[0], after[0]) if after else None
 
 
 def _inference(d: Diagnostics, errors: str | None, cluster: Any) -> Inference:

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from undue.analysis.decisive import CLEAR, errors_are_quick, margins, without_decisive, without_group
+from undue.analysis.affordable import errors_are_quick
+from undue.analysis.decisive import CLEAR, margins, without_decisive, without_group
 from undue.analysis.groups import Groups, groups
 from undue.analysis.result import Finding
 from undue.analysis.sensitivity import Sensitivity
@@ -76,7 +77,7 @@ def random_groups(d: Diagnostics, level: float = LEVEL) -> RandomGroups | None:
             without_top.append(without_group(found, top))
         if slack.min() > CLEAR and not shares:  # a group that is most of a variance changes the errors more
             continue
-        if errors_are_quick(found) and found.leading_term:
+        if errors_are_quick(d, len(found.ranked)) and found.leading_term:
             swayed[name] = found.swayed
             decisive.append(without_decisive(found))
         elif slack.min() < CLEAR:  # there is time to try only the likeliest

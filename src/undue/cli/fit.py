@@ -85,7 +85,7 @@ def fit(file: str, formula: str, **flags: Any) -> None:
         pointer = "--out DIR writes every row's measures" + ("." if flags["no_report"] else " and a report.")
     else:
         found = write_results(result, folder, flags)
-        pointer = f"Every row's measures are in {folder}."
+        pointer = " ".join([f"Every row's measures are in {folder}.", *found.written])
         if not flags["no_report"]:
             pointer += " Start with report.html."
     if flags["exponentiate"]:

@@ -1,13 +1,12 @@
 """The files that `undue fit` writes. For a folder, the workers write the rows, as Parquet."""
 
-from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
-from undue.analysis.groups import Groups
+from undue.analysis.own_clusters import OwnClusters
 from undue.analysis.result import flat
 from undue.cli.follow_up import FollowUp, file_names, follow_up
 from undue.cli.options import Flags
@@ -16,9 +15,6 @@ from undue.files.writing import ResultFolder, save
 from undue.model.diagnostics import Diagnostics
 from undue.model.ids import beside, row_names
 from undue.model.overview import ids_of, model_table
-
-if TYPE_CHECKING:
-    from undue.show.report.fit_groups import GroupStory
 
 PARTS = "rows.parquet"  # a folder, with a file for each partition
 
@@ -62,24 +58,16 @@ def _files(result: Diagnostics, found: FollowUp, folder: ResultFolder, flags: Fl
         from undue.show.report.fit import fit_page
         from undue.show.words.checks import as_flags
 
-        options = flags["level"], flags["exponentiate"], as_flags, partial(_add_clusters, found, folder)
-        files["report.html"] = fit_page(result, found.results, *options)
-    return files | found.files
-
-
-def _add_clusters(found: FollowUp, folder: ResultFolder, stories: Sequence["GroupStory"]) -> None:
-    """What the report finds by leaving each cluster out goes to the terminal and the files too."""
-    for story in stories:
-        if not isinstance(clusters := story.found, Groups):
-            continue
-        said = [f"{story.effect}."] if story.effect else []
-        if clusters not in found.results:
-            name = folder.free_names([*found.files, "groups.csv"])[-1]
-            found.files[name] = flat(clusters.table)
-            said += [story.finding, f"Every cluster is in {name}."]
-        if said:
-            found.sections.append([" ".join(said)])
-            found.summary.setdefault("cluster_deletion", {})[clusters.noun] = {"findings": said}
+        files["report.html"] = fit_page(
+            result, found.results, flags["level"], flags["exponentiate"], as_flags
+        )
+    files |= found.files
+    for clusters in found.results:
+        if isinstance(clusters, OwnClusters) and clusters.deleted and clusters.deleted not in found.results:
+            name = folder.free_names([*files, "groups.csv"])[-1]
+            files[name] = flat(clusters.deleted.table)
+            found.written.append(f"Every cluster of {clusters.name} is in {name}.")
+    return files
 
 
 def write_part(folder: Path, ids: pd.DataFrame, rows: pd.DataFrame) -> None:

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from undue.analysis.compare import Comparison
+    from undue.analysis.own_clusters import OwnClusters
     from undue.analysis.random_groups import RandomGroups
     from undue.analysis.result import Finding
     from undue.display import Block
@@ -62,11 +63,12 @@ _ASKED_BY = {"comparison": ("without", "robust", "transform", "paper"), "group_d
 class FollowUp:
     """The summary, and what the analyses add to the verdict and the folder of results."""
 
-    results: list["Finding"] = field(default_factory=list)  # those that a flag asked for
+    results: list["Finding"] = field(default_factory=list)  # for the report
     sections: list[list["Block"]] = field(default_factory=list)
     summary: dict[str, Any] = field(default_factory=dict)
     files: dict[str, "pd.DataFrame"] = field(default_factory=dict)
     mixed: "RandomGroups | None" = None
+    written: list[str] = field(default_factory=list)  # where to find the tables that no flag named
 
     def keep_tables(self, name: str, result: "Finding") -> None:
         import pandas as pd
@@ -78,6 +80,15 @@ class FollowUp:
                 continue
             table = getattr(result, part)
             self.files[file] = pd.DataFrame({"row": table}) if isinstance(table, list) else flat(table)
+
+    def add_clusters(self, clusters: "OwnClusters", told: bool) -> None:
+        """If --groups has `told` of the same clusters, the verdict need only say what they come to."""
+        from undue.show.words.own_clusters import opening
+
+        self.results.append(clusters)
+        self.summary.setdefault("cluster_deletion", {})[clusters.name] = {"findings": clusters.findings}
+        if said := " ".join(opening(clusters) if told else clusters.findings):
+            self.sections.append([said])
 
     def add(self, name: str, result: "Finding") -> None:
         self.results.append(result)
@@ -97,6 +108,7 @@ def file_names(flags: Flags) -> list[str]:
 
 def follow_up(d: "Diagnostics", flags: Flags) -> FollowUp:
     from undue.analysis.checks import check
+    from undue.analysis.own_clusters import own_clusters
     from undue.analysis.random_groups import random_groups
     from undue.errors import check_share
     from undue.model.overview import ids_of, overview
@@ -112,6 +124,8 @@ def follow_up(d: "Diagnostics", flags: Flags) -> FollowUp:
     of_model = check(d, flags["level"])
     summary = {"model_faults": list(map(as_flags, fault_sentences(of_model))), **overview(d)}
     done = FollowUp(sections=list(checks.sections("--collinearity")), summary=summary)
+    for clusters in own_clusters(d.excerpt, flags["level"], dict(asked).values()):
+        done.add_clusters(clusters, told=clusters.deleted in dict(asked).values())
     if flags["check"]:
         done.add("check", of_model)
         if of_model.failed:  # the verdict opens with its findings

@@ -21,6 +21,7 @@ from undue.model.cutoffs import PRESETS, Cutoffs, rules_of
 from undue.model.design import Design
 from undue.model.error_choice import CLASSICAL
 from undue.model.estimation import fit_design, refusal_of
+from undue.model.first_stage import Strength, notes_on_first_stages, strengths
 from undue.model.flagged import FlaggedRows
 from undue.model.focus import Focus, FocusDistance, focus_of, named_terms, own_places
 from undue.model.inference import LEVEL, Inference
@@ -226,10 +227,19 @@ class Diagnostics(FlaggedRows, Displayed):
         return Diagnostics(alone, self.method, self.cutoffs)
 
     @lazy
+    def first_stages(self) -> dict[int, Strength]:
+        """How strong the instruments are, in each model that has any."""
+        return strengths(self.design, self.inference)
+
+    @lazy
+    def first_stage_notes(self) -> list[tuple[int, str]]:
+        return list(notes_on_first_stages(self.design, self.fit, self.first_stages))
+
+    @lazy
     def _model_notes(self) -> list[list[str]]:
         notes = notes_by_model(self.design, self.fit.estimates, self.codes, self.status_codes, None)
         focus = own_places(self.design, self.fit, self.focus.columns)
-        on_focus = list(notes_on_entangled(self.design, self.fit, focus))
+        on_focus = [*self.first_stage_notes, *notes_on_entangled(self.design, self.fit, focus)]
         if self.complete:
             on_focus += notes_on_lone_clusters(self.design, self.fit, self.codes, focus)
         for model, note in on_focus:
@@ -366,6 +376,9 @@ class Diagnostics(FlaggedRows, Displayed):
         models = summaries(self.fit, self.design, self.method, self.rules, self.limits, self.totals, notes)
         for model, chance in zip(models, self.max_cooks_p_by_model.tolist(), strict=True):
             model["max_cooks_p"] = None if np.isnan(chance) else chance
+        for at, strength in self.first_stages.items():
+            if not np.isnan(strength.least_wald):
+                models[at]["first_stage_wald_f"] = strength.least_wald
         return models[0] if self.groups is None else dict(zip(self.groups.tolist(), models, strict=True))
 
 

@@ -56,14 +56,20 @@ def estimates_without(
     return Without(estimates, errors, np.where(df > 0, df, np.nan))
 
 
+def needs_no_refits(inference: Inference) -> bool:
+    """Whether the errors without a set can, as a rule, be had from the full fit."""
+    fit, errors = inference.fit, inference.errors
+    if not isinstance(fit, HasSubmodels) or inference.models is not None or errors.convention.correction:
+        return False
+    return not (errors.kind in ("HC2", "HC3") or errors.convention.observed or fit.estimates.infinite.any())
+
+
 def _without_refits(
     inference: Inference, deleted: SetDeletion, columns: Ints
 ) -> Iterator[tuple[Ints, Floats, Floats]]:
     """Some sets, their variances and their df, where the model can give them from the full fit."""
     fit, errors = inference.fit, inference.errors
-    if not isinstance(fit, HasSubmodels) or inference.models is not None or errors.convention.correction:
-        return
-    if errors.kind in ("HC2", "HC3") or errors.convention.observed or fit.estimates.infinite.any():
+    if not (isinstance(fit, HasSubmodels) and needs_no_refits(inference)):
         return
     cells = first = None
     if not errors.classical:

@@ -27,8 +27,9 @@ from undue.model.foreign.refit import (
 )
 from undue.model.structure import Structure
 
+_LEAST_SQUARES = ("feols", "twfe", "saturated")  # `event_study` gives the last two names to fits by feols
 _FAMILIES = {
-    "feols": ("gaussian", None),
+    **dict.fromkeys(_LEAST_SQUARES, ("gaussian", None)),
     "feglm-gaussian": ("gaussian", None),
     "fepois": ("poisson", None),
     "feglm-logit": ("binomial", "logit"),
@@ -127,9 +128,8 @@ def _refuse_unsupported(fit: Any) -> None:
             f"{type(fit).__name__} is not a pyfixest fit. Pass what feols, fepois or feglm returns."
         )
     if fit._method not in _FAMILIES or type(fit).__name__ == "FeolsCompressed":
-        raise UnrepresentedError(
-            f"undue cannot represent a {type(fit).__name__} fit. It takes feols, fepois, feglm."
-        )
+        kind = fit._method if type(fit).__name__ == "Feols" else type(fit).__name__
+        raise UnrepresentedError(f"undue cannot represent a {kind} fit. It takes feols, fepois, feglm.")
     if not hasattr(fit, "_data"):
         raise InputError(
             "This fit does not hold its rows. Fit it again without lean=True or store_data=False."
@@ -142,6 +142,8 @@ def _refuse_unsupported(fit: Any) -> None:
 
 def _by_function(fit: Any) -> str:
     call, options = fit._method.partition("_")[0].partition("-")[0], ""
+    if call not in ("feols", "fepois", "feglm", "quantreg"):  # the others take no such formula
+        return "To diagnose it by refits, give undue.from_function a function that fits it to a table."
     if call == "quantreg":
         options = f", quantile={fit._quantile:g}"
     return _BY_FUNCTION.format(call=call, formula=fit._fml, options=options)
@@ -240,13 +242,13 @@ def _errors(fit: Any, design: Design, table: pd.DataFrame) -> Errors | None:
     if kind is None or _has_frequencies(fit) or any(name not in table for name in ways):
         return None
     errors = Errors(kind=kind, clusters=tuple(Grouping.of(name, table[name]) for name in ways))
-    is_plain = fit._method == "feols" and not fit._has_fixef and ssc == _USUAL_SSC
+    is_plain = fit._method in _LEAST_SQUARES and not fit._has_fixef and ssc == _USUAL_SSC
     if is_plain and kind not in ("HC2", "HC3") and len(ways) < 2:  # ours are the same, and need fewer refits
         return errors
     correction = _AsCounted(
         factors=tuple(levels.codes.astype(np.intp) for levels in design.groupings.values()),
         drops_singletons=bool(fit._drop_singletons),
-        least_squares=fit._method == "feols",
+        least_squares=fit._method in _LEAST_SQUARES,
         each_way=ssc["G_adj"] and ssc["G_df"] != "min",
         by_fewest=ssc["G_adj"] and ssc["G_df"] == "min",
         k_adj=ssc["k_adj"],

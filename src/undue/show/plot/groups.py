@@ -49,7 +49,8 @@ def groups(
 ) -> Axes:
     """A coefficient without each group, beside the full fit: by default, the focus's that moves most.
 
-    The `most` groups that leave it no estimate, change its test, or move it furthest, are drawn.
+    At `most` so many are drawn: those that leave it no estimate, then those that move it furthest. Up to
+    half of the places go instead to groups that change its test.
     `exponentiate` shows ratios, on a log scale. Without `intervals`, no group needs a refit.
     """
     found = require(result, Groups, "undue.groups")
@@ -63,7 +64,8 @@ def groups(
         return nothing(canvas(ax), title, f"{name or 'The focus'} has no estimate without any one of them.")
     full, p_value, interval = found.with_all_rows(name)
     moved = np.abs(every["estimate"].to_numpy() - full)
-    furthest = np.lexsort((-moved, ~every["changed"].to_numpy(), ~np.isnan(moved)))[:most]
+    sure = np.isin(np.arange(len(moved)), np.argsort(-moved)[: (most + 1) // 2])
+    furthest = np.lexsort((-moved, ~every["changed"].to_numpy(), ~sure, ~np.isnan(moved)))[:most]
     lines = every.iloc[furthest].sort_values("estimate", kind="stable")
     scaled: Any = np.exp if exponentiate else np.asarray
     estimate, low, high = scaled(lines[["estimate", "conf_low", "conf_high"]].to_numpy().T)

@@ -40,12 +40,10 @@ def fit_page(
     level: float = LEVEL,
     exponentiate: bool = False,
     spelt: Callable[[str], str] = str,
-    pass_on: Callable[[Sequence[GroupStory]], None] = lambda _: None,
 ) -> str:
     """`include` are follow-up analyses of `d`. The first comparison among them replaces the usual one.
 
-    `spelt` rewrites advice that names an option, for those who gave theirs as flags. `pass_on` is given
-    what the page found by leaving groups out, so that the caller need not work it out again.
+    `spelt` rewrites advice that names an option, for those who gave theirs as flags.
     """
     d = d.excerpt
     d.check_unchanged()
@@ -62,8 +60,7 @@ def fit_page(
         pictures = list(model_pictures(d, overlap))
     summary, of_model = summing.result(), checking.result()
     both, stories = comparing.result(), deleting.result()
-    pass_on(stories)
-    told = [both, *(story.found for story in stories)]
+    told = [both, *(found for story in stories for found in story.told)]
     further = [
         found for found in (*include, *unasked) if found not in told and not isinstance(found, ModelChecks)
     ]

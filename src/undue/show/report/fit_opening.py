@@ -27,7 +27,7 @@ from undue.show.plot.subject import (
     why_empty,
 )
 from undue.show.words.common import continued, named
-from undue.show.words.verdict import counts_by_focus, fitted_groups, in_context, model_sentence
+from undue.show.words.verdict import counts_by_focus, fitted_groups, in_context, model_sentence, set_aside
 from undue.terminal import from_to, number
 
 EXPLAINED = 3  # but one in a large table, where each takes a full pass
@@ -98,6 +98,7 @@ def about_the_model(d: Diagnostics, summary: Mapping[str, Any]) -> str:
         sentences.append("Standard errors: classical.")
     if is_focused(d):
         sentences.append(f"Focus: {named(d.focus.terms)}.")
+    sentences += set_aside(d)
     if d.groups is not None:
         sentences.append(fitted_groups(summary))
     return " ".join(sentences)

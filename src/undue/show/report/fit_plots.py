@@ -101,8 +101,8 @@ def model_pictures(d: Diagnostics, overlap: Collinearity | None) -> Iterator[Pic
 
 
 def finding_pictures(found: Finding) -> list[Picture]:
-    if isinstance(found, Groups) and found.estimates_are_quick:
-        return drawn(groups, found)
+    if isinstance(found, Groups):
+        return drawn(groups, found, intervals=found.estimates_are_quick)
     if isinstance(found, LocalInfluence):
         return drawn(local_influence, found)
     return drawn(overturn, found) if isinstance(found, Overturn) else []

@@ -9,6 +9,7 @@ from undue.analysis.checks import ModelChecks
 from undue.analysis.result import Finding, largest
 from undue.display import Block, Table
 from undue.model.diagnostics import Diagnostics
+from undue.model.first_stage import WEAK
 from undue.show.plot.subject import row_names
 from undue.show.report.fit_plots import finding_pictures
 from undue.show.report.fit_tables import in_words
@@ -55,9 +56,9 @@ def check_section(found: ModelChecks) -> list[Section]:
 
 def first_stage_section(d: Diagnostics) -> list[Section]:
     """Of a single model with instruments. With `by`, each group's strength is among the notes."""
-    if "first_stage_f" not in d.fit.measures or d.groups is not None or not (notes := d.fit.notes(0)):
+    if d.groups is not None or not (notes := [note for _, note in d.first_stage_notes]):
         return []
-    design, without = d.design, d.measure("first_stage_f")
+    design, without, strength = d.design, d.measure("first_stage_f"), d.first_stages[0]
     instruments = [name for name in design.parts["instruments"].columns if name not in design.columns]
     rows = largest(-without, WEAKENING)
     lines = [
@@ -66,8 +67,8 @@ def first_stage_section(d: Diagnostics) -> list[Section]:
     ]
     blocks: list[Block] = [
         f"Endogenous: {named(design.structure.endogenous)}. Instruments: {named(instruments, 12)}. "
-        f"With all rows, the classical F of the instruments is {number(d.fit.estimates.nuisance[0, 0])}; "
-        "below about 10, they are weak. It falls furthest without these rows:",
+        f"With all rows, the first stage's {strength.text}; below about {WEAK}, the instruments are weak. "
+        f"The {strength.classical_name} F falls furthest without these rows:",
         Table(("row", "F without it", "Cook's distance"), lines),
     ]
     return [Section("The first stage", blocks, finding=" ".join(notes))]

@@ -9,6 +9,7 @@ from undue.analysis.groups import Groups
 from undue.display import Block
 from undue.errors import counted, in_rows
 from undue.show.words.common import Sentences, errors_text, having, named, p_text, percent, shown
+from undue.show.words.first_stage import weakening
 from undue.terminal import label_text, number
 
 SHOWN, MOST_RANGES = 8, 2
@@ -16,17 +17,34 @@ NOISE = 1e-9  # standard errors
 
 
 def sentences(found: Groups) -> Sentences:
-    yield from ranking_sentences(found)
-    if found.estimates_are_quick and found.leading_term:
-        yield from range_sentences(found, [found.leading_term, *found.swayed])
+    yield from finding_sentences(found, found.estimates_are_quick)
     yield from (("note", text) for text in notes(found))
 
 
-def ranking_sentences(found: Groups) -> Iterator[str]:
+def finding_sentences(found: Groups, tested: bool, noun: str = "group") -> Iterator[str]:
+    """Unless they are `tested`, the fits without each group have only their estimates."""
+    yield from _ranking(found, noun)
+    if (term := found.leading_term) and tested:
+        yield from range_sentences(found, [term, *found.swayed], noun)
+    elif term:
+        yield from _range(found, term, noun, with_tests=False)
+        if found.full.inference.judged:
+            how = "" if found.estimates_are_quick else " once a focus is chosen"
+            yield (
+                f"The tests without each {noun} were not examined, as that would take long; "
+                f"undue.groups, or --groups, does it{how}."
+            )
+    if found.weakest_stage:
+        at, after = found.weakest_stage
+        before = found.full.first_stages[found.leading_model]
+        yield from weakening(before, after, f"{noun} {label_text(found.table.index[at])}")
+
+
+def _ranking(found: Groups, noun: str) -> Iterator[str]:
     table, limit, ranked = found.table, found.limits, found.ranking
     flagged = table["flagged"].to_numpy()
     if table[found.ranked_by].isna().all():
-        yield "No group has a Cook's distance, so none is ranked."
+        yield f"No {noun} has a Cook's distance, so none is ranked."
         return
     rule = (
         f"4/{4 / limit[0]:,.0f} = {number(limit[0])}" if np.ptp(limit) == 0 else "4 / (groups in the model)"
@@ -34,15 +52,16 @@ def ranking_sentences(found: Groups) -> Iterator[str]:
     these = f": {named(table.index[ranked[flagged[ranked]]].tolist())}" if flagged.any() else ""
     focus = f" for {named(found.full.focus.terms)}" if found.ranked_by == "cooks_d_focus" else ""
     passing = f"{having(flagged.sum())} a Cook's distance{focus}"
-    yield f"Of {counted(len(table), 'group')}, {passing} above {rule}{these}."
+    every = counted(len(found.ranked), noun) + ("" if noun == "group" else f" of {found.noun}")
+    yield f"Of {every}{'' if table['n'].all() else ' in the fit'}, {passing} above {rule}{these}."
     top, label = table.iloc[ranked[0]], table.index[ranked[:1]].tolist()[0]
     if np.isinf(top[found.ranked_by]):
-        yield needed_text(found, "group", ranked[0])
+        yield needed_text(found, noun, ranked[0])
     elif table["shift"].abs().max() < NOISE:
-        yield "No group moves a coefficient of the focus that the other groups determine."
+        yield f"No {noun} moves a coefficient of the focus that the other {noun}s determine."
     elif top["moves_most"] and not abs(top["shift"]) < NOISE:
         yield (
-            f"Without group {label_text(label)} "
+            f"Without {noun} {label_text(label)} "
             f"({counted(top['n'], 'row')}, distance {number(top[found.ranked_by])}), "
             f"{top['moves_most']} {'rises' if top['shift'] > 0 else 'falls'} by {errors_text(top['shift'])}."
         )
@@ -58,18 +77,18 @@ def needed_text(found: Groups, noun: str, at: int) -> str:
     return f"{without} the model cannot be fitted."
 
 
-def range_sentences(found: Groups, terms: Sequence[str]) -> Iterator[str]:
+def range_sentences(found: Groups, terms: Sequence[str], noun: str = "group") -> Iterator[str]:
     """Of these coefficients. Past the first few, they are those whose test crosses."""
     terms = list(dict.fromkeys(terms))
     for term in terms[:MOST_RANGES]:
-        yield from _range(found, term)
+        yield from _range(found, term, noun)
     if rest := terms[MOST_RANGES:]:
-        yield f"One group also decides the test of {named(rest)}."
+        yield f"One {noun} also decides the test of {named(rest)}."
 
 
-def _range(found: Groups, term: str) -> Iterator[str]:
+def _range(found: Groups, term: str, noun: str, with_tests: bool = True) -> Iterator[str]:
     """Of one coefficient, without each group in turn."""
-    d, model, lines = found.full, found.leading_model, found.estimates_of(term)
+    d, model, lines = found.full, found.leading_model, found.estimates_of(term, with_tests)
     estimate, p_value, _ = found.with_all_rows(term)
     tested = lines["p_value"].notna()
     kind = f"; standard errors {d.inference.label}" if not d.design.errors.classical else ""
@@ -77,7 +96,7 @@ def _range(found: Groups, term: str) -> Iterator[str]:
     where = "" if d.groups is None else f" in {label_text(d.groups[model])}"
     if lines["estimate"].isna().all():
         return
-    group = "group that leaves it an estimate" if lines["estimate"].isna().any() else "group"
+    group = f"{noun} that leaves it an estimate" if lines["estimate"].isna().any() else noun
     yield (
         f"With all rows{where}, {term} is {number(estimate)}{test}; without any one {group}, it lies between "
         f"{number(lines['estimate'].min())} and {number(lines['estimate'].max())}."

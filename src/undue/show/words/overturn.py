@@ -8,6 +8,7 @@ from undue.analysis.overturn import Overturn
 from undue.display import Block
 from undue.errors import counted
 from undue.show.words.common import Sentences, named, p_text, shown
+from undue.show.words.first_stage import weakening
 from undue.terminal import number
 
 EFFECTS = {
@@ -39,6 +40,8 @@ def sentences(search: Overturn) -> Sentences:
         else:
             size = counted(len(search.rows), "row")
             yield f"{they} {search.drop} {named(search.dropped, 12)}, with {size}."
+        if search.first_stage:
+            yield from weakening(*search.first_stage, "it" if removed == 1 else "them")
         if removed > 1:
             yield "note", "The count is an upper bound, confirmed by a refit: a smaller set may exist."
         yield "note", f"It shows how much rests on a few {unit}s, not that they are wrong."

@@ -171,7 +171,8 @@ def _sizes(models: Sequence[Model]) -> Iterator[list[str]]:
 
 def _cautions(d: Diagnostics) -> list[str]:
     """The checks that fail and what the estimator warns of. A reader of the paper must know them too."""
-    warnings = [note for note in d.fit.notes(0) if importance_of(note) == Importance.WARNING]
+    notes = [*d.fit.notes(0), *(note for _, note in d.first_stage_notes)]
+    warnings = [note for note in notes if importance_of(note) == Importance.WARNING]
     return [*reported_faults(check(d)), *warnings]
 
 

@@ -10,6 +10,7 @@ import pandas as pd
 
 from undue.analysis.checks import check
 from undue.analysis.collinearity import serious_collinearity
+from undue.analysis.own_clusters import own_clusters
 from undue.analysis.random_groups import RandomGroups, random_groups
 from undue.analysis.result import focus_names, keys_of, method_that_ran, once_per_result
 from undue.analysis.sensitivity import SLIGHT, Sensitivity, sensitivity
@@ -23,6 +24,7 @@ from undue.model.spread import misscales_distances
 from undue.notes import note_lines
 from undue.show.words.checks import chance_sentences, fault_sentences
 from undue.show.words.common import continued, named, p_cell, shown
+from undue.show.words.first_stage import in_brief
 from undue.show.words.random_groups import sections as group_sections
 from undue.terminal import number
 
@@ -59,7 +61,8 @@ def usual_checks(d: Diagnostics, level: float = LEVEL, refit: bool = True) -> Ch
 
 @once_per_result  # a notebook asks twice
 def _in_python(d: Diagnostics) -> list[list[Block]]:
-    findings = usual_checks(d).sections("undue.collinearity")
+    findings = list(usual_checks(d).sections("undue.collinearity"))
+    findings += [list(clusters.blocks()) for clusters in own_clusters(d.excerpt)]
     summary = {"model_faults": list(fault_sentences(check(d))), **overview(d)}
     return list(sections(d, summary, findings, "rows() has every row's measures.", random_groups(d.excerpt)))
 
@@ -92,6 +95,7 @@ def sections(
         if "groups" in summary
         else _coefficients(d.excerpt, summary["coefficients"])
     )
+    yield list(set_aside(d.excerpt))
     if mixed is not None:
         yield from group_sections(mixed)
     yield [*_influence(d.excerpt, summary), *([] if faults else in_context(d.excerpt, summary))]
@@ -117,8 +121,8 @@ def model_sentence(d: Diagnostics, summary: Mapping[str, Any]) -> str:
         facts.append(f"R-squared {number(summary['r_squared'])}")
     elif summary["k"] is not None:
         facts.append(f"k = {number(summary['k'])}")
-    if summary.get("first_stage_f") is not None:
-        facts.append(f"first-stage F {number(summary['first_stage_f'])}")
+    if d.groups is None and d.first_stages:
+        facts.append(in_brief(d.first_stages[0]))
     if (method := method_that_ran(d)) in METHODS:
         facts.append(METHODS[method])
     rows, statuses = counted(summary["n_rows"], "row"), summary["statuses"]
@@ -126,6 +130,16 @@ def model_sentence(d: Diagnostics, summary: Mapping[str, Any]) -> str:
         rows += ": " + ", ".join(f"{count:,} {status}" for status, count in statuses.items())
     errors = f" Standard errors: {summary['errors']}." if summary["errors"] != "classical" else ""
     return f"{', '.join(facts)}. {rows}.{errors}"
+
+
+def set_aside(d: Diagnostics) -> Iterator[str]:
+    """The terms that the default focus takes for controls, though the question may be about them."""
+    if not d.focus.chosen and (terms := [term for term in d.design.terms or () if term not in d.focus.terms]):
+        them = "it" if len(terms) == 1 else "them"
+        yield (
+            f"The default focus sets aside {named(terms)}, so no conclusion about {them} is judged. "
+            "To choose the terms, give focus, or --focus."
+        )
 
 
 def _coefficients(d: Diagnostics, coefficients: Sequence[Mapping[str, Any]]) -> list[Block]:

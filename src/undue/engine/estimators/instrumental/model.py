@@ -1,6 +1,6 @@
 """Two-stage least squares behind the `Fitted` interface, equal to `ivreg` and `fixest`."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -8,12 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from undue.engine.arrays import Bools, Floats, Ints, lazy, times
+from undue.engine.estimators.absorbed.model import Absorbed
 from undue.engine.estimators.absorbed.within_fit import WithinFit
 from undue.engine.estimators.capabilities import HasPredictive
+from undue.engine.estimators.glm.bands import fit_in_bands
 from undue.engine.estimators.glm.rows import Rows
 from undue.engine.estimators.instrumental.measures import deletion_of, row_measures
 from undue.engine.estimators.instrumental.stages import Stages
-from undue.engine.estimators.interface import Deletion, Estimates, Status
+from undue.engine.estimators.interface import Deletion, Estimates, Fitted, Status
 from undue.engine.estimators.single import SHARED_MEASURES, working
 from undue.engine.linalg.factors import Elimination, Factors, occupied
 from undue.engine.linalg.within import NoEffects
@@ -25,7 +27,6 @@ class Equation:
     endogenous: Ints  # columns of x
     instruments: Floats  # (n, m): those that are no regressors
     factors: Mapping[str, Ints]
-    describe: Callable[["TwoStage"], Sequence[str]]  # the notes on its first stage
 
 
 class TwoStage(WithinFit, HasPredictive):
@@ -90,8 +91,12 @@ class TwoStage(WithinFit, HasPredictive):
             )
         return self.completed(found)
 
-    def notes(self, model: int) -> Sequence[str]:
-        return self.equation.describe(self) if self.estimates.fitted[0] else []
+    def first_stage(self, column: int) -> Fitted:
+        """The regression of this endogenous column on the exogenous ones and, after them, the instruments."""
+        equation, x = self.equation, self.rows.x
+        predictors = np.hstack([np.delete(x, equation.endogenous, axis=1), equation.instruments])
+        rows = replace(self.rows, x=predictors, y=x[:, column], offset=None)
+        return Absorbed(rows, equation.factors) if self.absorbs else fit_in_bands(rows, None, "exact")
 
     def scores(self) -> Floats:
         stages = self.stages
