@@ -1,11 +1,11 @@
-"""The result of diagnosing a regression: its fit, refits, inference and tables.
+"""The result of diagnosing a regression: its fit, refits and tables.
 
-Its rows' measures are in `measured`, and their flags in `flagged`.
+It stands on four layers: `measured`, `flagged`, `focused` and `noted`.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar, cast
@@ -21,19 +21,14 @@ from undue.model.cutoffs import PRESETS, Cutoffs, rules_of
 from undue.model.design import Design
 from undue.model.error_choice import CLASSICAL
 from undue.model.estimation import fit_design, refusal_of
-from undue.model.first_stage import Strength, notes_on_first_stages, strengths
-from undue.model.flagged import FlaggedRows
-from undue.model.focus import Focus, FocusDistance, focus_of, named_terms, own_places
-from undue.model.inference import LEVEL, Inference
-from undue.model.lone_clusters import notes_on_lone_clusters
-from undue.model.notes import notes_by_model, notes_on_entangled
+from undue.model.focus import named_terms
+from undue.model.inference import LEVEL
+from undue.model.noted import NotedRows
 from undue.model.seal import seal_of
-from undue.model.set_deletion import change_by_refit, one_of_each_model
 from undue.model.spread import family_of_spread
 from undue.model.status import failure
 from undue.model.validate import prepare
-from undue.notes import by_importance, prefixed
-from undue.terminal import label_text
+from undue.notes import by_importance
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -45,14 +40,13 @@ C = TypeVar("C", bound=Capability | Fitted)
 MOST_INFLUENTIAL = 200  # rows that an excerpt is sure to hold, by each rule and of each status
 
 
-class Diagnostics(FlaggedRows, Displayed):
+class Diagnostics(NotedRows, Displayed):
     """Influence measures for every input row. A row without them has NaN, and a `status` that says why.
 
     A flag asks for a look. It does not show that a row is wrong, and is no reason to delete it.
     """
 
     words = "verdict"
-    complete = True  # or else these are only some rows of a partitioned table: see `excerpt`
 
     def __init__(
         self,
@@ -154,47 +148,12 @@ class Diagnostics(FlaggedRows, Displayed):
         return refit
 
     @lazy
-    def inference(self) -> Inference:
-        """The standard errors, tests and intervals, under the model's own kind of errors."""
-        return Inference(self.fit, self.design.errors, self.codes)
-
-    @lazy
     def predictive(self) -> Diagnostics:
         """The result by which to judge how far a response strays: this one, or its quasi-likelihood twin."""
         family = family_of_spread(self) if self.complete else None
         if family is None:
             return self
         return Diagnostics(replace(self.design, family=family, errors=CLASSICAL), self.method, self.cutoffs)
-
-    @lazy
-    def focus(self) -> Focus:
-        """The terms that the question is about: by default, all but the intercept and large factors."""
-        return focus_of(self.design, self.fit)
-
-    @lazy
-    def focus_distance(self) -> FocusDistance:
-        return FocusDistance(self.inference.covariance, own_places(self.design, self.fit, self.focus.columns))
-
-    def _focus_distance_in(self, model: int, changes: Floats) -> Floats:
-        return self.focus_distance(changes, np.full(len(changes), model))
-
-    @lazy
-    def cooks_d_focus(self) -> Floats:
-        """Cook's distance for the focus alone, in the chosen covariance."""
-        few = None if self.fit.tabled_columns is None else self.focus_distance.columns
-        distances = self.focus_distance(self.measure_at("dfbeta", columns=few), self.codes)
-        unsettled = np.flatnonzero(self.status_codes == Status.NO_REFIT)
-        distances[unsettled] = np.inf
-        # A row that sends only a control's dummy to infinity still moves the focus by a finite amount.
-        if self.complete and len(self.focus.columns) + 1 < len(self.design.columns):
-            own = None if self.codes is None else self.codes[unsettled]
-            distances[unsettled] = self.focus_distance(self.fit.known_limits(unsettled), own)
-            unsettled = unsettled[np.isnan(distances[unsettled])]
-            for rows, models in one_of_each_model(unsettled, self.codes):
-                changes = change_by_refit(self.fit, rows, models)
-                distances[rows] = np.fmin(self.focus_distance(changes, models), np.inf)
-        distances.setflags(write=False)
-        return distances
 
     @lazy
     def mahalanobis(self) -> Floats:
@@ -225,55 +184,6 @@ class Diagnostics(FlaggedRows, Displayed):
             own |= {f"count_{name}" for name in own if alone.kind == "two_part"}
             alone = replace(alone, focus=[name for name in self.focus.terms if name in own] or None)
         return Diagnostics(alone, self.method, self.cutoffs)
-
-    @lazy
-    def first_stages(self) -> dict[int, Strength]:
-        """How strong the instruments are, in each model that has any."""
-        return strengths(self.design, self.inference)
-
-    @lazy
-    def first_stage_notes(self) -> list[tuple[int, str]]:
-        return list(notes_on_first_stages(self.design, self.fit, self.first_stages))
-
-    @lazy
-    def _model_notes(self) -> list[list[str]]:
-        notes = notes_by_model(self.design, self.fit.estimates, self.codes, self.status_codes, None)
-        focus = own_places(self.design, self.fit, self.focus.columns)
-        on_focus = [*self.first_stage_notes, *notes_on_entangled(self.design, self.fit, focus)]
-        if self.complete:
-            on_focus += notes_on_lone_clusters(self.design, self.fit, self.codes, focus)
-        for model, note in on_focus:
-            notes[model].append(note)
-        if self.groups is not None and self.design.kind != "glm":
-            for model in np.flatnonzero(~self.fit.estimates.fitted).tolist():
-                if self.fit.notes(model):  # it has given its own reason
-                    notes[model] = []
-                elif reason := refusal_of(self.design.group(model, np.flatnonzero(self.codes == model))):
-                    notes[model] = [reason]
-        return [
-            [*self.fit.notes(model), *self.inference.notes(model), *usual]
-            for model, usual in enumerate(notes)
-        ]
-
-    @lazy
-    def _shared_notes(self) -> list[str]:
-        """Those that hold for every group."""
-        return [*self.design.notes, *self.notes_on_cutoffs()]
-
-    @lazy
-    def notes(self) -> list[str]:
-        """Anything about the data or the fit that a reader of the measures should know."""
-        if self.groups is None:
-            return by_importance([*self._shared_notes, *self._model_notes[0]])
-        pairs = zip(self.groups, self._model_notes, strict=True)
-        of_groups = (prefixed(f"{label_text(label)}: ", note) for label, notes in pairs for note in notes)
-        return by_importance([*self._shared_notes, *self._note_on_ungrouped(), *of_groups])
-
-    def _note_on_ungrouped(self) -> Iterator[str]:
-        assert self.codes is not None and self.groups is not None
-        if (rows := np.flatnonzero(self.codes < 0)).size:
-            names = " or ".join(map(str, self.groups.names))
-            yield f"Set aside for a missing {names}, and so in no group: {in_rows(self.index[rows])}."
 
     def rows(self) -> pd.DataFrame:
         """One line per input row, on the input's index: its status, measures and flags."""
@@ -372,7 +282,7 @@ class Diagnostics(FlaggedRows, Displayed):
 
         if self.design.family.linear:  # R-squared reads X again
             self.check_unchanged()
-        notes = [by_importance([*self._shared_notes, *own]) for own in self._model_notes]
+        notes = [by_importance([*self._shared_notes, *own]) for own in self.model_notes]
         models = summaries(self.fit, self.design, self.method, self.rules, self.limits, self.totals, notes)
         for model, chance in zip(models, self.max_cooks_p_by_model.tolist(), strict=True):
             model["max_cooks_p"] = None if np.isnan(chance) else chance

@@ -172,7 +172,7 @@ class Excerpt(Diagnostics):
         return self.typical
 
     @lazy
-    def _model_notes(self) -> list[list[str]]:
+    def model_notes(self) -> list[list[str]]:
         (usual,) = notes_by_model(
             self.design, self.fit.estimates, None, self.status_codes, self.totals.statuses
         )
