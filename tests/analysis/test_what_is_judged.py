@@ -121,3 +121,9 @@ def test_a_mixed_model_is_checked_for_overdispersion(data):
         "clean", data.assign(clean=data.clean.mask(data.index == 7, 300)), family="poisson"
     ).failed
     assert checked("spread", family="negbin").table.empty
+
+
+def test_a_paper_warns_of_errors_that_rest_on_one_cluster(data):
+    d = undue.diagnose("y ~ treated", data.assign(treated=data.site == 3), cluster="site")
+    found = undue.compare(d, [0])
+    assert all("may be far too small" in words(it) for it in (found.paragraph(), found.to_markdown()))

@@ -17,7 +17,7 @@ from undue.show.markup import as_markdown as as_markdown
 from undue.show.words import sensitivity
 from undue.show.words.common import MOST_LINES, Sentences, named, shown
 from undue.show.words.paper import paper_table as paper_table
-from undue.show.words.paper import paragraph as paragraph
+from undue.show.words.paragraph import paragraph as paragraph
 from undue.terminal import number
 
 DISCOUNTED = 0.5  # a robust weight below this is that of a residual beyond 2.7 standard deviations
