@@ -91,7 +91,8 @@ def _range(found: Groups, term: str, noun: str, with_tests: bool = True) -> Iter
     d, model, lines = found.full, found.leading_model, found.estimates_of(term, with_tests)
     estimate, p_value, _ = found.with_all_rows(term)
     tested = lines["p_value"].notna()
-    kind = f"; standard errors {d.inference.label}" if not d.design.errors.classical else ""
+    # A verdict on the model's own clusters has named the errors already.
+    kind = "" if d.design.errors.classical or noun == "cluster" else f"; standard errors {d.inference.label}"
     test = "" if np.isnan(p_value) else f" ({p_text(p_value)}{kind})"
     where = "" if d.groups is None else f" in {label_text(d.groups[model])}"
     if lines["estimate"].isna().all():
