@@ -19,6 +19,8 @@ CASES = {
     "weights, true precision": ("y ~ x + z", {"weights": "pop", "errors": "HC1"}),
     "equal variance": ("y ~ x + z", {"errors": "HC3"}),
     "variance follows z": ("y ~ x + z", {"errors": "HC3"}),
+    "variance follows |z|": ("y ~ x + z", {"errors": "HC3"}),
+    "variance differs by unit": ("y ~ x + z | unit", {"cluster": "unit"}),
     "Poisson, gamma errors": ("y ~ x + z | unit", PPML),
     "Poisson, negative binomial": ("y ~ x + z", PPML),
     "Poisson, quasi-Poisson": ("y ~ x + z", PPML),
@@ -33,6 +35,8 @@ def simulate(rng, case, n):
     law = {
         "weights, true precision": stats.norm(data.x, data["pop"] ** -0.5),
         "variance follows z": stats.norm(data.x, np.exp(0.5 * data.z)),
+        "variance follows |z|": stats.norm(data.x, 0.3 + data.z.abs()),
+        "variance differs by unit": stats.norm(data.x, np.sqrt(data["pop"]) / 150),
         "Poisson, gamma errors": stats.gamma(2, scale=mean * data["pop"] / 2),
         "Poisson, negative binomial": stats.nbinom(2, 2 / (2 + mean)),
         "Poisson, quasi-Poisson": stats.nbinom(mean / 4, 1 / 5),

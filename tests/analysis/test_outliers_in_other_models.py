@@ -7,7 +7,7 @@ import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 
 import undue
-from benchmarks.studies.robust_outliers import rates
+from benchmarks.studies.robust_outliers import rates, simulate
 
 
 @pytest.fixture(scope="module")
@@ -94,8 +94,22 @@ def test_one_gross_error_does_not_reject_the_models_variance(panel):
     assert_allclose(ours.p_bonferroni, theirs, rtol=1e-6)
 
 
-@pytest.mark.parametrize("case", ["weights, equal variance", "variance follows z", "Poisson, gamma errors"])
+@pytest.mark.parametrize(
+    "case", ["weights, equal variance", "variance follows z", "variance follows |z|", "Poisson, gamma errors"]
+)
 def test_a_variance_that_robust_errors_disown_raises_few_alarms(case):
     alarms, under_its_own, power = rates(case, n=400, sets=8)
     assert alarms <= 0.25 < under_its_own
     assert power >= 0.5
+
+
+def test_a_row_is_judged_by_its_own_cluster_where_they_differ():
+    alarms, under_its_own, _ = rates("variance differs by unit", n=400, sets=8)
+    assert alarms <= 0.25 < under_its_own
+    data, law = simulate(np.random.default_rng(0), "variance differs by unit", 400)
+    quiet = law.std().argmin()
+    data.loc[quiet, "y"] += 40 * law.std()[quiet]
+    d = undue.diagnose("y ~ x + z | unit", data, cluster="unit")
+    found = undue.outlier_test(d)
+    assert found.index[found.outlier].tolist() == [quiet]
+    assert undue.explain(d, quiet).values["p_bonferroni"] == found.p_bonferroni[quiet]

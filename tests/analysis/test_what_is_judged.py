@@ -127,3 +127,17 @@ def test_a_paper_warns_of_errors_that_rest_on_one_cluster(data):
     d = undue.diagnose("y ~ treated", data.assign(treated=data.site == 3), cluster="site")
     found = undue.compare(d, [0])
     assert all("may be far too small" in words(it) for it in (found.paragraph(), found.to_markdown()))
+
+
+def test_a_listed_row_that_alone_tips_a_test_is_told():
+    told = 0
+    for seed in range(60):
+        rng = np.random.default_rng(seed)
+        table = pd.DataFrame({"x": rng.normal(size=60)})
+        table["y"] = 0.35 * table.x + rng.standard_t(2, 60)
+        found = undue.compare(undue.diagnose("y ~ x", table))
+        significant = [smf.ols("y ~ x", table.drop(it)).fit().pvalues["x"] < 0.05 for it in [[], *found.rows]]
+        if len(set(significant)) > 1:
+            told += found.alone is not None and found.alone.rows != found.rows[:1]
+            assert any(one.tests["change"].any() for one in (found, found.alone) if one is not None)
+    assert told

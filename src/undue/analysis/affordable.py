@@ -30,7 +30,7 @@ def errors_are_quick(d: Diagnostics, groups: int, patience: float = 1) -> bool:
     errors = d.design.errors
     if not needs_no_refits(d.inference):
         return can_afford(d, groups * (ITERATED if errors.kind == "jackknife" else 1) / patience)
-    cells = prod(len(way.labels) for way in errors.clusters) if errors.clusters else len(d)
+    cells = prod(len(way.labels) for way in errors.distinct_clusters) if errors.clusters else len(d)
     pairs = groups * (1 if errors.classical else min(cells, len(d)))
     return pairs * d.term_names.shape[1] <= PAIRS_PER_ROW * BUDGET * patience
 

@@ -18,6 +18,7 @@ Clusters = Mapping[str, list[Hashable]]  # a column's name, and some of its valu
 
 def grouping(d: Diagnostics, by: Any, option: str) -> tuple[Ints, pd.Index]:
     """Each row's group, -1 where it is missing, and the groups' labels. A level of the index is a column."""
+    by = _within_strata(d, by) or by
     if isinstance(by, Grouping):  # a model's own clusters
         return by.codes, pd.Index(by.labels, name=by.name, tupleize_cols=False)
     if isinstance(by, str) and any(term.grouping == by for term in d.design.structure.random):
@@ -39,7 +40,7 @@ def grouping(d: Diagnostics, by: Any, option: str) -> tuple[Ints, pd.Index]:
 
 def clusters_of(d: Diagnostics, by: Any, option: str) -> Grouping:
     """`by` is the name of the model's own clusters, or anything that `grouping` takes."""
-    for own in d.design.errors.clusters:
+    for own in d.design.errors.distinct_clusters:
         if isinstance(by, str) and by == own.name:
             return own
     codes, labels = grouping(d, by, option)
@@ -47,11 +48,22 @@ def clusters_of(d: Diagnostics, by: Any, option: str) -> Grouping:
     return Grouping(name or "cluster", codes, labels)
 
 
+def _within_strata(d: Diagnostics, by: Any) -> Grouping | None:
+    """A survey's clusters, if `by` names them and their labels start again in each stratum."""
+    errors = d.design.errors
+    if not (isinstance(by, str) and errors.strata is not None and errors.clusters):
+        return None
+    (written,), (units,) = errors.clusters, errors.distinct_clusters
+    return units if units.name != written.name and by in (written.name, units.name) else None
+
+
 def rows_in(d: Diagnostics, wanted: Mapping[Any, Any]) -> tuple[Ints, Clusters]:
     """The rows that have, in each of these columns, its value or one of its values; and those as found."""
     chosen, found = np.full(len(d), bool(wanted)), {}
     for name, values in wanted.items():
-        clusters = clusters_of(d, name, "without")
+        # Beside its stratum, a cluster's own label names it.
+        written = [way for way in d.design.errors.clusters if way.name == name and len(wanted) > 1]
+        clusters = written[0] if written else clusters_of(d, name, "without")
         asked = values if pd.api.types.is_list_like(values) else [values]
         places = list(dict.fromkeys(_place(clusters, value) for value in asked))
         chosen &= np.isin(clusters.codes, places)

@@ -10,7 +10,6 @@ from undue.engine.arrays import Floats
 from undue.errors import InputError
 from undue.model.inference import critical_value
 
-CLEAR = 1.5  # times by which a standard error would have to change for a test to cross
 # How far a group must move a test's normal score to be blamed: if it alone tips the test, and if several do.
 ALONE, AMONG_OTHERS = 0.5, 1
 

@@ -117,9 +117,7 @@ class Groups(Finding):
         if d.groups is not None:
             lines = lines[lines["group"].isin(self.table.index[self.deleted.models == model].tolist())]
         before = d.inference.p_value[model, d.term_names[model] == name].min(initial=np.inf)
-        after = lines["p_value"]
-        crossed = after >= self.level if before < self.level else after < self.level
-        return lines.assign(changed=crossed & np.isfinite(before))
+        return lines.assign(changed=_crossed(before, lines["p_value"].to_numpy(), self.level))
 
     @lazy
     def swayed(self) -> list[str]:
@@ -129,6 +127,19 @@ class Groups(Finding):
         names = [name for name in dict.fromkeys([self.leading_term, *names]) if name]
         known = set(d.term_names[self.leading_model])
         return [name for name in names if name in known and self.estimates_of(name)["changed"].any()]
+
+    @lazy
+    def swayed_elsewhere(self) -> list[tuple[str, int]]:
+        """The same of the one-column terms in the other models, each with its model."""
+        d, lines = self.full, self.estimates
+        models = self.deleted.models[self.table.index.to_flat_index().get_indexer(lines["group"])]
+        names = [d.design.columns[own[0]] for own in d.focus.terms.values() if len(own) == 1]
+        found = []
+        for name in names:
+            before = d.inference.p_value.min(axis=1, where=d.term_names == name, initial=np.inf)[models]
+            crossed = _crossed(before, lines["p_value"].to_numpy(), self.level) & (lines["term"] == name)
+            found += [(name, model) for model in np.setdiff1d(models[crossed], self.leading_model).tolist()]
+        return found
 
     @lazy
     def weakest_stage(self) -> tuple[int, Strength] | None:
@@ -177,6 +188,11 @@ class Groups(Finding):
         kept = wanted[:, columns][models] & (self.table["n"].to_numpy() > 0)[:, None]
         labels = self.table.index.to_flat_index().repeat(kept.sum(axis=1))
         return pd.DataFrame({"group": labels, **{name: it[kept] for name, it in values.items()}})
+
+
+def _crossed(before: Floats, after: Floats, level: float) -> Bools:
+    """Of p-values, either of which may be unknown."""
+    return np.where(before < level, after >= level, after < level) & np.isfinite(before)
 
 
 def groups(d: Diagnostics, by: Any, *, level: float = LEVEL) -> Groups:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from undue.analysis.result import Finding, check_result, keys_of, model_of, row_table
-from undue.analysis.scatter import yardstick_of
+from undue.analysis.scatter import AS_FITTED, Yardstick, yardstick_of
 from undue.engine.arrays import Floats, Ints
 from undue.engine.estimators.capabilities import HasPredictive
 from undue.engine.estimators.interface import STATUS_WORDS
@@ -60,7 +60,7 @@ class OutlierTable(pd.DataFrame):  # type: ignore[misc]
             return None
         p_value, count = self["p_bonferroni"].to_numpy(), int(self["outlier"].sum())
         order = _worst_first(np.flatnonzero(~np.isnan(p_value)), self["statistic"].to_numpy(), p_value)
-        untested = "statistic" if self.variance == "own" else "student_resid"
+        untested = "statistic" if self.variance in AS_FITTED else "student_resid"
         lines = self.iloc[order[: max(count, 1)]].drop(columns=["status", untested, "df", "outlier"])
         lines.index = pd.Index(lines.index.to_flat_index(), name="row", tupleize_cols=False)
         return Outliers(
@@ -130,6 +130,9 @@ def tested(d: Diagnostics, rows: Ints | None = None, quick: bool = False) -> tup
 
     `quick` spares the refits of a yardstick, and keeps the model's own weights.
     """
-    judge = d.predictive if quick else yardstick_of(d).d
-    statistic, freedom = judge.require(HasPredictive, "The outlier test").outlier_statistics(rows)
+    judge = Yardstick(d.predictive) if quick else yardstick_of(d)
+    if judge.statistics:
+        statistic, freedom = (it.copy() if rows is None else it[rows] for it in judge.statistics)
+    else:
+        statistic, freedom = judge.d.require(HasPredictive, "The outlier test").outlier_statistics(rows)
     return statistic, freedom, two_sided_p(statistic, freedom)

@@ -11,7 +11,7 @@ from undue.analysis.clusters import clusters_of
 from undue.analysis.overturn_refits import Question, Step
 from undue.analysis.overturn_search import search
 from undue.analysis.result import Finding, check_fitted
-from undue.engine.arrays import Ints
+from undue.engine.arrays import Ints, tally
 from undue.engine.run.threads import serial_blas
 from undue.errors import InputError, UnsupportedError, check_share, unknown
 from undue.model.diagnostics import Diagnostics
@@ -99,6 +99,8 @@ def overturn(
     )
     with np.errstate(all="ignore"), serial_blas():
         steps, found = search(question, limit)
+        if not found and clusters is None and (whole := _by_own_clusters(d, question, limit)):
+            steps, found = whole, True
         path = _path(labels, steps)
     removed = np.concatenate([step.units for step in (steps if found else steps[:1])])
     positions = used[removed] if clusters is None else _rows_of(clusters.codes, removed)
@@ -123,6 +125,20 @@ def overturn(
         path=path,
         first_stage=_first_stage(d, inference, positions),
     )
+
+
+def _by_own_clusters(d: Diagnostics, question: Question, limit: int) -> list[Step] | None:
+    """Under clustered errors, rows may matter only as a whole cluster. The steps are in rows of the fit."""
+    for way in question.inference.errors.distinct_clusters:
+        clusters = _in_fit(d, way)
+        codes = clusters.codes[question.rows]
+        affordable = int(np.count_nonzero(np.sort(tally(codes)).cumsum() <= limit))
+        if (most := min(affordable, len(clusters.labels) - 2)) > 0:
+            steps, found = search(replace(question, units=clusters.codes), most)
+            steps = [step._replace(units=_rows_of(codes, step.units)) for step in steps]
+            if found and sum(len(step.units) for step in steps) <= limit:
+                return steps
+    return None
 
 
 def _first_stage(d: Diagnostics, inference: Inference, rows: Ints) -> tuple[Strength, Strength] | None:
@@ -162,10 +178,14 @@ def _check_tested(inference: Inference, column: int, name: str) -> None:
 
 def _droppable(d: Diagnostics, drop: Any) -> Grouping:
     """The clusters that have rows in the fit. A row whose cluster is blank is never removed."""
-    clusters = clusters_of(d, drop, "drop")
+    clusters = _in_fit(d, clusters_of(d, drop, "drop"))
+    if (count := len(clusters.labels)) < 3:
+        raise InputError(f"`drop` needs at least three clusters, and {clusters.name} has {count}.")
+    return clusters
+
+
+def _in_fit(d: Diagnostics, clusters: Grouping) -> Grouping:
     present = np.setdiff1d(clusters.codes[d.fit.used], -1)
-    if len(present) < 3:
-        raise InputError(f"`drop` needs at least three clusters, and {clusters.name} has {len(present)}.")
     codes = np.where(np.isin(clusters.codes, present), np.searchsorted(present, clusters.codes), -1)
     return Grouping(clusters.name, codes, clusters.labels[present])
 

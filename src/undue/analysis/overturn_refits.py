@@ -39,7 +39,7 @@ class Question:
     @lazy
     def error_clusters(self) -> Ints:
         """Of each row in the fit: the first way in which the errors are clustered, or else the row itself."""
-        clusters = self.inference.errors.clusters
+        clusters = self.inference.errors.distinct_clusters
         return clusters[0].codes[self.rows] if clusters else np.arange(len(self.rows))
 
     @property

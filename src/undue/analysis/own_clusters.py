@@ -36,7 +36,7 @@ def own_clusters(d: Diagnostics, level: float = LEVEL, asked: Iterable[Finding] 
     at_hand = {found.noun: found for found in asked if isinstance(found, Groups)}
     random = groupings_of(d.design, d.fit) if isinstance(d.fit, HasRandomEffects) else ()
     found = []
-    for way in d.design.errors.clusters:
+    for way in d.design.errors.distinct_clusters:
         if way.name not in random:
             # There may be nothing to delete, as where each cluster has a model of its own.
             with suppress(InputError):

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from undue.analysis.affordable import errors_are_quick
-from undue.analysis.decisive import CLEAR, margins, without_decisive, without_group
+from undue.analysis.decisive import margins, without_decisive, without_group
 from undue.analysis.groups import Groups, groups
 from undue.analysis.result import Finding
-from undue.analysis.sensitivity import Sensitivity
+from undue.analysis.sensitivity import CLEAR, Sensitivity
 from undue.engine.arrays import lazy
 from undue.engine.estimators.capabilities import Component, HasRandomEffects
 from undue.model.diagnostics import Diagnostics

@@ -1,8 +1,9 @@
 """The variance by which the outlier test judges a response, where the errors disown the model's own.
 
 A sampling weight says nothing of a row's variance, so it is set aside. Under any robust errors, the log of
-the variance may then follow the log weight, the mean or a predictor (Harvey 1976, Econometrica 44), but only
-where the residuals' ranks reject the model's own variance. One gross error cannot sway ranks.
+the variance may then follow the log weight, the mean, a predictor or its distance from its middle (Harvey
+1976, Econometrica 44), and differ by cluster. Each is allowed only where the residuals' ranks call for it,
+since one gross error cannot sway ranks.
 """
 
 from dataclasses import replace
@@ -10,14 +11,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from undue.analysis.moderation import moderated
 from undue.analysis.result import model_of, once_per_result
 from undue.engine.arrays import Floats, Ints, rows_by_code
 from undue.engine.estimators.capabilities import HasPredictive
 from undue.model.diagnostics import Diagnostics
-from undue.model.error_choice import CLASSICAL
+from undue.model.error_choice import CLASSICAL, cells_of
 from undue.model.inference import LEVEL
 
 KINDS = "glm", "absorbed", "instrumental"
+AS_FITTED = "own", "assumed"  # the variances under which the studentised residual is what is tested
 FEWEST_ROWS, ENOUGH_ROWS = 20, 10_000
 TREND_LEVEL = 0.01  # shared by all that the variance might follow
 MOST_TRENDS = 4
@@ -31,20 +34,37 @@ class Yardstick(NamedTuple):
     """The same model and rows, with the family and weights that describe their scatter."""
 
     d: Diagnostics
-    variance: str = "own"  # or "unweighted", without the sampling weights; or "estimated", in some model
+    # "own"; "assumed", the same under errors that disown it; "unweighted", without the sampling weights;
+    # "estimated", in some model; or "by_cluster", for which there are `statistics` and their df.
+    variance: str = "own"
+    statistics: tuple[Floats, Floats] | None = None
 
 
 def yardstick_of(d: Diagnostics) -> Yardstick:
-    return _reweighted(d) or Yardstick(d.predictive)
+    if d.design.errors.classical:
+        return Yardstick(d)
+    plain = Yardstick(d.predictive, "assumed")
+    if not (d.design.kind in KINDS and d.complete and isinstance(d.fit, HasPredictive)):
+        return plain
+    found = _reweighted(d) or plain
+    return Yardstick(found.d, "by_cluster", statistics) if (statistics := _by_cluster(d)) else found
+
+
+@once_per_result
+def _by_cluster(asked: Diagnostics) -> tuple[Floats, Floats] | None:
+    """Within the first of the model's clusters or, failing those, of its absorbed factors."""
+    d, design = (_reweighted(asked) or Yardstick(asked.predictive)).d, asked.design
+    ways = [way.codes for way in design.errors.distinct_clusters]
+    ways += [levels.codes.astype(np.intp) for levels in design.groupings.values()]
+    if not (ways and d.design.family.free_dispersion):
+        return None
+    statistic, freedom = d.require(HasPredictive, "The outlier test").outlier_statistics(None)
+    return moderated(statistic, freedom, cells_of([model_of(d), ways[0]], compact=True))
 
 
 @once_per_result
 def _reweighted(asked: Diagnostics) -> Yardstick | None:
     d, design = asked.predictive, asked.design
-    if design.errors.classical or design.kind not in KINDS or not asked.complete:
-        return None
-    if not isinstance(d.fit, HasPredictive):  # as a user's function has no test
-        return None
     if unweighted := design.errors.kind == "survey":
         d = _weighted(d, np.sign(_weights(d)))
     if d.design.family.free_dispersion:
@@ -96,8 +116,16 @@ def _fitted_variance(d: Diagnostics, rows: Ints, squares: Floats, mean: Floats) 
         return np.ones(len(rows))
     weights = np.ones(len(rows)) if d.data.weights is None else d.data.weights[rows]
     leading = np.column_stack([np.log(weights), _scale_of_mean(d, rows, mean)])
-    candidates = np.column_stack([leading[some], d.design.x[rows[some]]])
-    ranks = _unit_ranks(candidates)
+    width, middles = d.design.x.shape[1], np.median(d.design.x[rows[some]], axis=0)
+
+    def candidates(at: Ints | slice, chosen: Ints) -> Floats:
+        """Of the leading two, then the predictors, then their distances from their middles."""
+        columns = (chosen - 2) % width
+        x = d.design.x[np.ix_(rows[at], columns)]
+        x = np.where(chosen < 2 + width, x, np.abs(x - middles[columns]))
+        return np.where(chosen < 2, leading[at][:, chosen % 2], x)
+
+    ranks = _unit_ranks(candidates(some, np.arange(2 + 2 * width)))
     limit = -ndtri(TREND_LEVEL / 2 / max(int(ranks.any(axis=0).sum()), 1))
     chosen: list[int] = []
     variance = np.ones(len(rows))
@@ -107,7 +135,7 @@ def _fitted_variance(d: Diagnostics, rows: Ints, squares: Floats, mean: Floats) 
         if not (significant := trends * np.sqrt(len(some) - 1) > limit).any():
             break
         chosen.append(int(trends[: 2 if significant[:2].any() else None].argmax()))
-        z = np.column_stack([leading[:, j] if j < 2 else d.design.x[rows, j - 2] for j in chosen])
+        z = candidates(slice(None), np.array(chosen))
         z = np.column_stack([np.ones(len(z)), np.nan_to_num(z - z[some].mean(axis=0)) / z[some].std(axis=0)])
         variance = np.exp(z[:, 1:] @ _log_linear_fit(z[some], squares[some])[1:])
     if chosen:

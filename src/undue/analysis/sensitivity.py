@@ -23,7 +23,7 @@ from undue.engine.arrays import Bools, Floats, Ints, lazy, place_in_run
 from undue.errors import InputError
 from undue.model.diagnostics import Diagnostics
 from undue.model.focus import own_places, tested_whole
-from undue.model.inference import LEVEL
+from undue.model.inference import LEVEL, critical_value
 from undue.model.overview import TOP_ROWS
 from undue.model.ranking import ranking_of, shift_bound
 
@@ -31,6 +31,7 @@ ESTIMATES = ("estimate", "std_error", "p_value")
 QUICK = 200_000  # rows times coefficients, up to which a few more refits take no noticeable time
 RUNAWAY = 2  # times its standard error, as an estimate grows, shows a refit that is close to separation
 SLIGHT = 0.2  # standard errors
+CLEAR = 1.5  # times by which a standard error would have to change for a test to cross
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -48,7 +49,7 @@ class Sensitivity(Finding):
     clusters: Clusters | None = None  # where the rows were named by these
     needed: Sequence[Hashable] = ()  # rows that stay in, as the model has no finite fit without any one
     spared: Sequence[Hashable] = ()  # the next most influential, which stay in to keep the refit sound
-    alone: "Sensitivity | None" = None  # without only the first of each model's selected rows
+    alone: "Sensitivity | None" = None  # without only one of each model's selected rows, as a rule the first
 
     @property
     def changes(self) -> list[str]:
@@ -172,8 +173,31 @@ def sensitivity(d: Diagnostics, level: float = LEVEL, brief: bool = True) -> Sen
     if len(rows) > len(first) and (is_quick(d) or shift_bound(d) >= SLIGHT):
         first, refit = _finite_refit(d, first)
         alone = _compared(d, first, refit, level, selected=True, wald=wald) if first.size else None
+        if d.groups is None and _is_quiet(found) and (alone is None or _is_quiet(alone)):
+            alone = _another_alone(found, wald) or alone
     needed, spared = (d.index[it].tolist() for it in (infinite, top[~np.isin(top, rows)]))
     return replace(found, needed=needed, spared=spared, alone=alone)
+
+
+def _is_quiet(found: Sensitivity) -> bool:
+    return not found.conclusions.count(*CHANGES, "shifts", "borderline")
+
+
+def _another_alone(together: Sensitivity, wald: bool) -> Sensitivity | None:
+    """Rows can cancel. Of those after the first, one that by itself does what all of them do not."""
+    d, level = together.full, together.level
+    if not (is_quick(d) and (reach := shift_bound(d)) >= SLIGHT):
+        return None
+    # A row shifts an estimate by up to `reach`, and may change its error too.
+    scores, limit = critical_value(np.inf, together.conclusions.before[2]), critical_value(np.inf, level)
+    if not ((scores - reach < CLEAR * limit) & (scores + reach > limit / CLEAR)).any():
+        return None
+    notable = []
+    for row in together.positions[1:]:
+        rows, refit = _finite_refit(d, np.array([row]))
+        if rows.size and not _is_quiet(found := _compared(d, rows, refit, level, selected=True, wald=wald)):
+            notable.append(found)
+    return max(notable, key=lambda found: bool(found.changed), default=None)
 
 
 def _compared(

@@ -10,6 +10,7 @@ import numpy as np
 
 from undue.engine.arrays import Bools, Floats, Ints, tally
 from undue.errors import InputError, counted, in_rows, listing, unknown
+from undue.terminal import label_text
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -42,6 +43,23 @@ class Grouping(NamedTuple):
 
     def take(self, rows: Any) -> Grouping:
         return self._replace(codes=self.codes[rows])
+
+    def present(self) -> Grouping:
+        """Without the labels that no row has."""
+        occurs = tally(self.codes, count=len(self.labels)) > 0
+        return Grouping(self.name, np.append(np.cumsum(occurs) - 1, -1)[self.codes], self.labels[occurs])
+
+    def nested_in(self, outer: Grouping) -> Grouping:
+        """Where a label recurs in several of `outer`, a group for each pair: "75/2" of "stratum/psu"."""
+        import pandas as pd
+
+        codes = cells_of([outer.codes, self.codes], compact=True)
+        first = np.unique(np.append(-1, codes), return_index=True)[1][1:] - 1
+        if len(first) == len(np.unique(self.codes[first])):
+            return self
+        pairs = zip(outer.labels[outer.codes[first]], self.labels[self.codes[first]], strict=True)
+        labels = pd.Index([f"{label_text(stratum)}/{label_text(own)}" for stratum, own in pairs])
+        return Grouping(f"{outer.name}/{self.name}", codes, labels)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,6 +104,12 @@ class Errors:
     @property
     def groupings(self) -> tuple[Grouping, ...]:
         return self.clusters if self.strata is None else (*self.clusters, self.strata)
+
+    @property
+    def distinct_clusters(self) -> tuple[Grouping, ...]:
+        """`clusters` as they are counted and deleted. One label in two strata names two of them."""
+        ways = (way if self.strata is None else way.nested_in(self.strata) for way in self.clusters)
+        return tuple(way.present() for way in ways)
 
     @property
     def absent(self) -> bool:

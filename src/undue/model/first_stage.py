@@ -45,6 +45,10 @@ class Strength(NamedTuple):
         return "Cragg-Donald" if self.several else "classical"
 
     @property
+    def wald_name(self) -> str:
+        return "least Wald" if self.several else "Wald"
+
+    @property
     def text(self) -> str:
         """It reads after "the first stage's"."""
         classical = f"{self.classical_name} F is {number(self.classical)}"

@@ -34,7 +34,7 @@ def two_sided_p(statistic: Any, df: Any) -> Floats:
     return 2 * stdtr(df, -np.abs(statistic))
 
 
-def critical_value(df: Any, level: float = LEVEL) -> Floats:
+def critical_value(df: Any, level: Any = LEVEL) -> Floats:
     """How many standard errors reach each end of an interval."""
     from scipy.special import stdtrit
 

@@ -6,9 +6,11 @@ import numpy as np
 
 from undue.analysis.explain import Explanation
 from undue.analysis.result import focus_names
+from undue.analysis.scatter import AS_FITTED
+from undue.model.inference import LEVEL
 from undue.model.status import failure, status_note
 from undue.show.words.common import Sentences, joined, named, p_text
-from undue.show.words.outliers import VARIANCES
+from undue.show.words.outliers import on_variance
 from undue.terminal import from_to, label_text, number
 
 MOST_NAMED = 3
@@ -56,8 +58,7 @@ def _measured(found: Explanation) -> Sentences:
         yield _outcome(found, d.design.time[found.position])
     elif "fitted" in values:
         yield _residual(found)
-        if found.variance in VARIANCES:
-            yield VARIANCES[found.variance]
+        yield from on_variance(found.variance, values.get("p_bonferroni", np.nan) < LEVEL)
     if "hat" in values:
         relative = values["hat"] * d.fit.estimates.n[found.model] / max(d.fit.trace()[found.model], 1)
         yield f"Its leverage is {number(values['hat'])}, {number(relative, 2)} times the average."
@@ -88,7 +89,7 @@ def _residual(found: Explanation) -> str:
         source, predicted = "the fit gives", values["fitted"]
     name = found.of.design.response + ("" if found.of.design.trials is None else " as a proportion")
     if not np.isnan(p_value := values.get("p_bonferroni", np.nan)):
-        residual = f"studentised residual {number(values['student_resid'])}; " * (found.variance == "own")
+        residual = f"studentised residual {number(values['student_resid'])}; " * (found.variance in AS_FITTED)
         test = f" ({residual}Bonferroni {p_text(p_value)})"
     return f"Its value of {name} is {number(y, 5)} where {source} {number(predicted, 4)}{test}."
 

@@ -13,8 +13,7 @@ def in_brief(strength: Strength) -> str:
     classical = f"{number(strength.classical)} ({strength.classical_name})"
     if np.isnan(strength.least_wald):
         return f"first-stage F {classical}"
-    kind = "least Wald" if strength.several else "Wald"
-    return f"first-stage F {number(strength.least_wald)} ({kind}) and {classical}"
+    return f"first-stage F {number(strength.least_wald)} ({strength.wald_name}) and {classical}"
 
 
 def weakening(before: Strength, after: Strength, left_out: str) -> Iterator[str]:
@@ -24,8 +23,8 @@ def weakening(before: Strength, after: Strength, left_out: str) -> Iterator[str]
             f"{before.classical_name} F goes from {number(before.classical)} to {number(after.classical)}"
         ]
         if not np.isnan(before.least_wald + after.least_wald):
-            kind = "least Wald" if before.several else "Wald"
-            moves.insert(0, f"{kind} F goes from {number(before.least_wald)} to {number(after.least_wald)}")
+            old, new = number(before.least_wald), number(after.least_wald)
+            moves.insert(0, f"{before.wald_name} F goes from {old} to {new}")
         yield f"Without {left_out}, the first stage's {', and its '.join(moves)}."
     if before.weak:
         yield f"The instruments are weak even with all rows (F below {WEAK}), so these fits may mislead."

@@ -26,6 +26,9 @@ def finding_sentences(found: Groups, tested: bool, noun: str = "group") -> Itera
     yield from _ranking(found, noun)
     if (term := found.leading_term) and tested:
         yield from range_sentences(found, [term, *found.swayed], noun)
+        if (models := found.full.groups) is not None and (others := found.swayed_elsewhere):
+            tests = named(f"{name} in {label_text(models[model])}" for name, model in others)
+            yield f"In the other models, leaving out one {noun} tips the test of {tests}."
     elif term:
         yield from _range(found, term, noun, with_tests=False)
         if found.full.inference.judged:
@@ -53,7 +56,9 @@ def _ranking(found: Groups, noun: str) -> Iterator[str]:
     focus = f" for {named(found.full.focus.terms)}" if found.ranked_by == "cooks_d_focus" else ""
     passing = f"{having(flagged.sum())} a Cook's distance{focus}"
     every = counted(len(found.ranked), noun) + ("" if noun == "group" else f" of {found.noun}")
-    yield f"Of {every}{'' if table['n'].all() else ' in the fit'}, {passing} above {rule}{these}."
+    every += "" if table["n"].all() else " in the fit"
+    every += "" if found.full.groups is None else ", counted in each model"
+    yield f"Of {every}, {passing} above {rule}{these}."
     top, label = table.iloc[ranked[0]], table.index[ranked[:1]].tolist()[0]
     if np.isinf(top[found.ranked_by]):
         yield needed_text(found, noun, ranked[0])

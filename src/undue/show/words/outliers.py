@@ -1,5 +1,7 @@
 """The outlier test in words."""
 
+from collections.abc import Iterator
+
 from undue.analysis.outliers import Outliers
 from undue.display import Block
 from undue.errors import counted
@@ -8,7 +10,16 @@ from undue.show.words.common import Sentences, percent, shown
 VARIANCES = {
     "unweighted": "The test sets aside the sampling weights, which say nothing of a row's variance.",
     "estimated": "The residuals reject the model's own variance, so the test uses one estimated from them.",
+    "by_cluster": "The clusters differ in variance, so the test judges a row mainly by its own cluster's.",
 }
+DOUBT = "The test needs a variance, unlike these errors: a row may stand out where the data vary more."
+
+
+def on_variance(variance: str, any_outlier: bool) -> Iterator[str]:
+    if variance in VARIANCES:
+        yield VARIANCES[variance]
+    if any_outlier and variance != "own":
+        yield DOUBT
 
 
 def sentences(found: Outliers) -> Sentences:
@@ -21,8 +32,7 @@ def sentences(found: Outliers) -> Sentences:
         yield "No row could be tested: the fits without each leave no spread to judge it by."
     if found.nearest is not None and len(found.nearest):
         yield "The nearest:"
-    if found.variance in VARIANCES:
-        yield "note", VARIANCES[found.variance]
+    yield from (("note", text) for text in on_variance(found.variance, count > 0))
     if found.of_rows is not None:
         rows = counted(found.of_rows, "row")
         yield "note", f"The table itself has all {rows}, in input order: see .head()."

@@ -21,7 +21,7 @@ from undue.notes import Importance, importance_of
 from undue.show.markup import PaperTable
 from undue.show.words.checks import reported_faults
 from undue.show.words.common import clusters_text, named, percent, rows_text
-from undue.show.words.sensitivity import subject, test_name
+from undue.show.words.sensitivity import subject, test_name, weakened
 from undue.show.words.specification import response_or_formula, settings
 from undue.terminal import number
 
@@ -154,9 +154,11 @@ def _joint_tests(
 
 def _sizes(models: Sequence[Model]) -> Iterator[list[str]]:
     yield ["n", *(f"{model.d.fit.estimates.n[0]:,}" for model in models)]
-    if "first_stage_f" in models[0].d.fit.measures:
-        yield ["First-stage F", *(number(model.d.fit.estimates.nuisance[0, 0]) for model in models)]
-    for way in models[0].d.design.errors.clusters:
+    if stages := [model.d.first_stages[0] for model in models if model.d.first_stages]:
+        if not np.isnan(stages[0].least_wald):
+            yield [f"First-stage F ({stages[0].wald_name})", *(number(it.least_wald) for it in stages)]
+        yield [f"First-stage F ({stages[0].classical_name})", *(number(it.classical) for it in stages)]
+    for way in models[0].d.design.errors.distinct_clusters:
         counts = (len(np.unique(way.codes[model.d.fit.used])) for model in models)
         yield [f"Clusters ({way.name})", *(f"{count:,}" for count in counts)]
 
@@ -180,4 +182,4 @@ def _note(found: Comparison, intervals: bool, exponentiate: bool, omitted: Seque
         parts.append(f"Also in the model: {named(omitted, 12)}.")
     if len(found.rows) > 1:
         parts.append(f"Left out: {subject(found)}.")
-    return " ".join([*parts, *cautions(d)])
+    return " ".join([*parts, *cautions(d), *weakened(found)])

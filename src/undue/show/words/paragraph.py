@@ -14,7 +14,7 @@ from undue.model.ranking import is_focused, ranking_of
 from undue.model.ratios import check_ratios
 from undue.show.words.common import continued, named, percent
 from undue.show.words.paper import cautions, estimates_with_intervals, p_label, rounded
-from undue.show.words.sensitivity import UNSOUND, kind_of_test, subject, test_name
+from undue.show.words.sensitivity import UNSOUND, kind_of_test, subject, test_name, weakened
 from undue.show.words.specification import settings
 
 MOST_QUOTED = 3  # terms, in the paragraph
@@ -119,6 +119,12 @@ def _result(found: Comparison, exponentiate: bool) -> Iterator[str]:
     elif found.alone is not None and (shifted := found.alone.conclusions.of_kind("shifts")):
         size = f"{abs(shifted[0].shift):.2f} standard errors"
         yield f"Without {subject(found.alone)} alone, {shifted[0].coefficient} moved by {size}."
+    elif (
+        found.alone is not None and not notable and (tipped := found.alone.conclusions.of_kind("borderline"))
+    ):
+        terms = named(change.term for change in tipped)
+        yield f"Leaving out {subject(found.alone)} alone tipped the result for {terms}, which is borderline."
+    yield from weakened(found)
 
 
 def _quoted(found: Comparison, change: Change, exponentiate: bool) -> Iterator[str]:

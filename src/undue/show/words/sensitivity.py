@@ -13,6 +13,7 @@ from undue.model.focus import own_places, tested_whole
 from undue.model.overview import TOP_ROWS
 from undue.model.ranking import is_focused, ranking_of
 from undue.show.words.common import Sentences, clusters_text, errors_text, named, p_text, percent, shown
+from undue.show.words.first_stage import weakening
 from undue.terminal import from_to, label_text, number
 
 MOST_CHANGES = 4  # that are spelt out
@@ -20,7 +21,7 @@ UNSOUND = "left an estimate undefined or unstable"
 
 
 def sentences(found: Sensitivity) -> Sentences:
-    """The first row alone comes last, unless it changes what all of them together do not."""
+    """One row alone comes last, unless it changes what all of them together do not."""
     first = leading(found)
     yield verdict(first) + (":" if first.changed else ".")
     yield from results(first)
@@ -31,6 +32,7 @@ def sentences(found: Sensitivity) -> Sentences:
         yield from results(found)
     elif found.alone is not None and found.compared:
         yield from _alone(found.alone, found)
+    yield from weakened(found)
     if found.vanished:
         yield f"These vanish from the refit, which cannot estimate them: {named(found.vanished)}."
     if found.unestimated and found.compared and found.rows:
@@ -41,6 +43,15 @@ def sentences(found: Sensitivity) -> Sentences:
         yield f"Also kept in, as removing more rows {UNSOUND}: {in_rows(found.spared)}."
     if found.full.inference.judged and found.rows and (untested := found.conclusions.untested(found.models)):
         yield f"One fit or both have no test of {named(untested)}.{_why_untested(found)}"
+
+
+def weakened(found: Sensitivity) -> Iterator[str]:
+    """Where the instruments are weak only in the refit. If they are with all rows, a note says so."""
+    for model, before in found.full.first_stages.items():
+        if not before.weak and (after := found.refit.first_stages.get(model)) and after.weak:
+            groups = found.full.groups
+            left_out = subject(found) if groups is None else f"those rows in {label_text(groups[model])}"
+            yield from weakening(before, after, left_out)
 
 
 def _why_untested(found: Sensitivity) -> str:
