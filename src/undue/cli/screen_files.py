@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
+from undue.files.answers import WORKBOOKS
 from undue.files.writing import Content, ResultFolder, save
 from undue.surveillance.screening import ROUND_TABLES, STAGE_TABLES, Screening
 
@@ -50,7 +51,7 @@ def write_results(
     logged = extras.workbooks or s.settings.since is not None or len(s.memory.answers) or kept_answers(folder)
     names, pages = {}, {}
     if extras.workbooks:
-        from undue.show.workbooks import FOLDER, workbook_names
+        from undue.show.workbooks import workbook_names
 
         wanted = workbook_names(s)
         names = dict(zip(wanted, folder.free_names(wanted.values()), strict=True))
@@ -72,7 +73,7 @@ def write_results(
         for job in beside:
             job.result()
     if extras.workbooks and not len(s.memory.answers):
-        books = folder.path / FOLDER
+        books = folder.path / WORKBOOKS
         if set(books.glob("*.xlsx")) - {folder.path / name for name in names.values()}:
             folder.notes.append(f"No answers were read. If {str(books)!r} has some, give it to --answers.")
 

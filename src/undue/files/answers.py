@@ -27,6 +27,7 @@ ABOUT = ("id", "kind", "indicator", "region", "unit", "unit_id", "first", "last"
 TYPED = ("answer", "corrected", "comment")
 COLUMNS = (*ABOUT, *TYPED, "status", "source", "file", "earlier")
 ENDINGS = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods", ".csv", ".tsv")
+WORKBOOKS = "workbooks"  # their folder among the results
 NOT_GIVEN = -1.0  # `reported`, where a file has no such column. NaN is a report that was missing.
 
 _HEADINGS = {keyword(name): name for name in (*COLUMNS, "version")} | {

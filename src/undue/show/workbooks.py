@@ -9,15 +9,14 @@ import numpy as np
 import pandas as pd
 
 from undue.errors import InputError, listing
-from undue.files.answers import VERSION
+from undue.files.answers import VERSION, WORKBOOKS
 from undue.files.writing.sheets import Form, as_workbooks, safe_stem
 from undue.show.words.answers import earlier_answers
-from undue.surveillance.quality.answers import CHOICES
 from undue.surveillance.quality.completeness import region_names
+from undue.surveillance.quality.meanings import CHOICES
 from undue.surveillance.screening import Screening
 from undue.surveillance.stages.summaries import no_region
 
-FOLDER = "workbooks"
 BEFORE, AFTER = {"2 before": -2, "1 before": -1}, {"1 after": 1, "2 after": 2}
 MOST_SPELLED_OUT = 6  # periods
 WIDTHS = {
@@ -42,8 +41,8 @@ GUIDE = (
     "why; 'closed' if the unit gave no service; 'wrong' if the register differs; or 'still checking'.",
     "corrected: the right count, or the count of a missing report. For a line about several periods, give "
     "their total, as 'reported' and 'expected' do. Include any period that you have corrected before.",
-    "earlier: what was answered before, and why the line is back. To take back an answer, change or clear "
-    "it in the workbook where you typed it, and send that again.",
+    "earlier: what was answered before, and why the line is back. To take back an answer, change it to "
+    "'still checking' in the workbook where you typed it, and send that again.",
     "'1 before' and '1 after' are the counts of the periods on either side. A blank means no report.",
     "You may sort, filter and delete lines, and move columns. Type only in the yellow ones.",
 )
@@ -57,7 +56,7 @@ def workbook_names(s: Screening) -> dict[Any, str]:
     reporting = np.any([part.panel.reported.any(axis=1) for part in s.parts], axis=0)
     regions = sorted(pd.unique(region_names(panel)[reporting]), key=str)
     newest = panel.calendar.labels[s.periods()[-1]]
-    return {region: f"{FOLDER}/{safe_stem(region)}_{newest}.xlsx" for region in regions}
+    return {region: f"{WORKBOOKS}/{safe_stem(region)}_{newest}.xlsx" for region in regions}
 
 
 def workbooks(s: Screening) -> Iterator[tuple[Any, bytes]]:

@@ -10,8 +10,8 @@ import pandas as pd
 
 from undue.errors import counted, listing
 from undue.notes import detail, warning
-from undue.surveillance.quality.answers import CHOICES, OTHER, WHOLE_TOTAL, is_question, meaning_of
 from undue.surveillance.quality.history import APPLIED, ENDED, OPEN, UNMATCHED
+from undue.surveillance.quality.meanings import CHOICES, OTHER, WHOLE_TOTAL, is_question, meaning_of
 
 SHOWN = 4
 DISAGREE, OWN_VALUE, NO_FIT, ONE_PART = "disagree", "own value", "no fit", "one part"
@@ -54,6 +54,12 @@ def notes_on(answers: pd.DataFrame) -> Iterator[str]:
         yield warning(
             f"{counted(len(dropped), 'answer')} changed or cleared since the last run, and no longer used: "
             f"{_some(dropped)}."
+        )
+    if len(cleared := applied[applied["blank_in_a_copy"] & ~applied["read_again"]]):
+        yield warning(
+            f"{counted(len(cleared), 'answer')} still in use, though blank in another copy of the workbook, "
+            f"which may be from before it was typed: {_some(cleared)}. "
+            "To take one back, type 'still checking'."
         )
     if len(adrift := answers[answers["status"] == UNMATCHED]):
         yield detail(

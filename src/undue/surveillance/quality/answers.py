@@ -1,4 +1,7 @@
-"""What an answer means, which reports it is about, and whether they have changed since it was given."""
+"""Which reports an answer is about, and whether they have changed since it was given.
+
+Its own columns name them. A later search may draw its lines otherwise, and that undoes no answer.
+"""
 
 from __future__ import annotations
 
@@ -12,26 +15,16 @@ import numpy as np
 import pandas as pd
 
 from undue.files.answers import NOT_GIVEN
-from undue.files.names import fold, keyword
+from undue.files.names import fold
 from undue.surveillance.activity import silent_from
 from undue.surveillance.panel import Bools, Floats, Ints, Panel
 from undue.surveillance.quality.findings import Findings, ids_of_lines
 from undue.surveillance.quality.incidents.cells import Vouched
+from undue.surveillance.quality.meanings import CLOSED, OTHER, PENDING, RIGHT, WRONG, meaning_of
+from undue.surveillance.quality.partial import region_codes
 
-CHOICES = ("correct", "outbreak", "stock-out", "closed", "wrong", "still checking")  # the drop-down
-RIGHT, CLOSED, WRONG, PENDING, OTHER = "right", "closed", "wrong", "pending", "other"
-_SPELLINGS = {
-    RIGHT: "correct outbreak stockout right confirmed verified ok true real realoutbreak valid",
-    CLOSED: "closed",
-    WRONG: "wrong error incorrect mistake typo corrected dataentryerror",
-    PENDING: "stillchecking checking pending open unknown dontknow notsure na",
-}
-MEANINGS = {word: meaning for meaning, words in _SPELLINGS.items() for word in words.split()}
-QUESTION_MARKS = frozenset("?\N{INVERTED QUESTION MARK}\N{FULLWIDTH QUESTION MARK}\N{ARABIC QUESTION MARK}")
-PASSING = {"outbreak": "outbreak", "realoutbreak": "outbreak", "stockout": "stock-out"}
-WHOLE_TOTAL = "total"  # the answer which insists that a corrected value is for the whole of its line
-# A sum does not show whether these kinds' reports are as they were, so an answer needs its line.
-ONLY_WITH_A_LINE = ("region", "swapped")
+# A line about a region or a step may hold narrower lines, and their answers come first.
+BREADTH = {"shift": 1, "region": 2}
 PLACES = ["at_indicator", "at_unit", "start", "end"]
 
 
@@ -48,27 +41,6 @@ class Cells:
 
     def until(self, end: int) -> Cells:
         return Cells(self.indicator, self.unit[self.period <= end], self.period[self.period <= end])
-
-
-def meaning_of(answer: str, corrected: float) -> str:
-    """A question is no answer yet. A corrected value without a known word says that the report was wrong."""
-    if is_question(answer):
-        return PENDING
-    word = keyword(answer)
-    if word in MEANINGS:
-        return MEANINGS[word]
-    if not np.isnan(corrected):
-        return WRONG
-    return OTHER if word else PENDING
-
-
-def is_question(answer: str) -> bool:
-    return not QUESTION_MARKS.isdisjoint(answer)
-
-
-def passing_cause(answer: str) -> str | None:
-    """The cause that an answer names, if it is one that should end, so that its going on is news."""
-    return PASSING.get(keyword(answer))
 
 
 def same_count(one: float, other: float) -> bool:
@@ -103,7 +75,17 @@ class Locator:
         indicator[listed] = self._own_indicator[line[listed]]
         unit[listed] = self._cells["unit"][self._first_cell[line[listed]]]
         start[listed] = table["start"].to_numpy()[line[listed]]
-        return lines.assign(line=line, at_indicator=indicator, at_unit=unit, start=start)
+        return lines.assign(line=line, by_id=listed, at_indicator=indicator, at_unit=unit, start=start)
+
+    def follow(self, answers: pd.DataFrame) -> pd.DataFrame:
+        """Where no line has a placed answer's id, it goes with a like line that holds most of its cells."""
+        line = answers["line"].to_numpy(copy=True)
+        for at, answer in zip(np.flatnonzero(line < 0), answers[line < 0].itertuples(), strict=True):
+            if cells := next(_named_cells(answer, self.panels), None):
+                lines = self._lines[BREADTH.get(answer.kind, 0), cells.indicator, cells.unit, cells.period]
+                if (lines >= 0).any():
+                    line[at] = np.bincount(lines[lines >= 0]).argmax()
+        return answers.assign(line=line)
 
     def cells_of(self, line: int) -> Iterator[Cells]:
         """The cells that a finding covers: those of its own indicator, then any of another."""
@@ -114,7 +96,7 @@ class Locator:
 
     def in_a_line(self, cells: Cells) -> bool:
         """Whether any of these cells is part of some finding."""
-        return bool(self._covered[cells.indicator, cells.unit, cells.period].any())
+        return bool((self._lines[:, cells.indicator, cells.unit, cells.period] >= 0).any())
 
     def expected(self, cells: Cells, line: int) -> Floats:
         """As the line has them, if there is one: it looks past its own step, which the forecast follows."""
@@ -129,9 +111,8 @@ class Locator:
 
     def candidates(self, answer: Any) -> Iterator[Cells]:
         """The sets of cells that a placed answer may be about, the likeliest first."""
-        if named := _named_cells(answer):
-            yield named
-        if answer.line >= 0:
+        yield from _named_cells(answer, self.panels)
+        if answer.by_id:
             own = next(self.cells_of(answer.line))
             last = int(own.period.max())
             ends = [answer.end] if answer.end >= answer.start else range(last, answer.start - 1, -1)
@@ -145,18 +126,30 @@ class Locator:
             if answer.kind == "merged" and counts[0] > 0:
                 return None
             if _still_about(answer, total(counts)):
-                return cells
+                return None if self._put_back(answer, cells) else cells
         return None
+
+    def _put_back(self, answer: Any, cells: Cells) -> bool:
+        """Whether two reports that were answered to be in each other's place now fit their own better."""
+        if answer.kind != "swapped" or len(cells.period) != 2:
+            return False
+        if answer.by_id and self.findings.table["kind"].iat[answer.line] == "swapped":
+            return False
+        (one, other), (due, other_due) = cells.of(self.cases), cells.of(self.findings.expected)
+        return meaning_of(answer.answer, answer.corrected) == WRONG and (one > other) == (due > other_due)
 
     @cached_property
     def _cells(self) -> dict[str, Ints]:
         return {name: self.findings.cells[name].to_numpy() for name in ("indicator", "unit", "period")}
 
     @cached_property
-    def _covered(self) -> Bools:
-        covered = np.zeros((len(self.panels), *self.panels[0].shape), bool)
-        covered[self._cells["indicator"], self._cells["unit"], self._cells["period"]] = True
-        return covered
+    def _lines(self) -> Ints:
+        """(breadths, indicators, U, T): a finding of that breadth which covers the cell, or -1."""
+        lines = np.full((len(BREADTH) + 1, len(self.panels), *self.panels[0].shape), -1, np.intp)
+        finding = self.findings.cells["finding"].to_numpy()
+        breadth = np.array([BREADTH.get(kind, 0) for kind in self.findings.table["kind"]], np.intp)[finding]
+        lines[breadth, self._cells["indicator"], self._cells["unit"], self._cells["period"]] = finding
+        return lines
 
     @cached_property
     def _first_cell(self) -> Ints:
@@ -174,7 +167,8 @@ def queried_silences(lines: pd.DataFrame, panels: Sequence[Panel]) -> Bools:
         return queried
     silence = np.array([silent_from(panel.reported) for panel in panels])
     indicator, unit, _, end = lines[PLACES].to_numpy().T
-    reaches = (indicator >= 0) & (unit >= 0) & (end >= silence[indicator, unit])
+    of_unit = (indicator >= 0) & (unit >= 0) & (lines["kind"] != "region").to_numpy()
+    reaches = of_unit & (end >= silence[indicator, unit])
     queried[indicator[reaches], unit[reaches]] = True
     for at, panel in enumerate(panels):
         silent = np.flatnonzero(silence[at] < panel.shape[1])
@@ -185,8 +179,8 @@ def queried_silences(lines: pd.DataFrame, panels: Sequence[Panel]) -> Bools:
 def vouched_for(answers: pd.DataFrame, panels: Sequence[Panel]) -> Vouched:
     """The reports whose true counts these standing answers give, as far as their own columns tell."""
     vouched, cases = Vouched.nothing(panels), [panel.cases for panel in panels]
-    for answer in answers[~answers["kind"].isin(["merged", "shift"])].itertuples():
-        cells, meaning = _named_cells(answer), meaning_of(answer.answer, answer.corrected)
+    for answer in answers[~answers["kind"].isin(["merged", "swapped", *BREADTH])].itertuples():
+        cells, meaning = next(_named_cells(answer, panels), None), meaning_of(answer.answer, answer.corrected)
         if cells is None or meaning in (PENDING, OTHER) or not _still_about(answer, total(cells.of(cases))):
             continue
         at = cells.indicator, cells.unit, cells.period
@@ -197,13 +191,26 @@ def vouched_for(answers: pd.DataFrame, panels: Sequence[Panel]) -> Vouched:
     return vouched
 
 
-def _named_cells(answer: Any) -> Cells | None:
-    """The run of one unit's periods that an answer names, if that is what it is about."""
+def _named_cells(answer: Any, panels: Sequence[Panel]) -> Iterator[Cells]:
+    """What an answer's own columns name: a unit's run of periods, a swapped pair, or a region's reports."""
     known = min(answer.at_indicator, answer.at_unit, answer.start) >= 0 and answer.end >= answer.start
-    if not known or not answer.kind or answer.kind in ONLY_WITH_A_LINE:
-        return None
+    if not (known and answer.kind):
+        return
     periods = np.arange(answer.start, answer.end + 1)
-    return Cells(answer.at_indicator, np.full(len(periods), answer.at_unit), periods)
+    if answer.kind == "region":
+        panel = panels[answer.at_indicator]
+        regions = region_codes(panel)
+        units = np.flatnonzero(regions == regions[answer.at_unit])
+        unit, period = np.nonzero(panel.reported[np.ix_(units, periods)])
+        if len(unit):
+            yield Cells(answer.at_indicator, units[unit], periods[period])
+        return
+    if answer.kind == "swapped" and len(periods) > 2:
+        # Only its sum tells a pair from a run that was entered under another indicator.
+        if answer.reported == NOT_GIVEN:
+            return
+        yield Cells(answer.at_indicator, np.full(2, answer.at_unit), periods[[0, -1]])
+    yield Cells(answer.at_indicator, np.full(len(periods), answer.at_unit), periods)
 
 
 def _still_about(answer: Any, now: float) -> bool:
@@ -211,15 +218,27 @@ def _still_about(answer: Any, now: float) -> bool:
 
 
 def with_places(lines: pd.DataFrame, panels: Sequence[Panel]) -> pd.DataFrame:
-    """Adds PLACES: the indicator, the unit and the first and last period that each line names, or -1."""
+    """Adds PLACES: the indicator, the unit and the first and last period that each line names, or -1.
+
+    A region's first unit stands for it.
+    """
     panel = panels[0]
     unit = _positions(panel.units, lines["unit"])
     if panel.unit_ids is not None:
         by_id = _positions(panel.unit_ids, lines["unit_id"])
         unit = np.where(by_id >= 0, by_id, unit)
+    unit = np.where(lines["kind"] == "region", _first_units(panel, lines["region"]), unit)
     indicator = _positions([one.indicator for one in panels], lines["indicator"])
     start, end = (_positions(panel.calendar.labels, lines[name]) for name in ("first", "last"))
     return lines.assign(at_indicator=indicator, at_unit=unit, start=start, end=end)
+
+
+def _first_units(panel: Panel, regions: pd.Series) -> Ints:
+    codes, first = np.unique(region_codes(panel), return_index=True)
+    first, labels = first[codes >= 0], panel.region_labels
+    if labels is None or pd.isna(labels[first[0]]):  # a panel without regions is one region
+        return np.zeros(len(regions), np.intp)
+    return np.append(first, -1)[_positions(labels[first], regions)]
 
 
 def _positions(names: Any, wanted: pd.Series) -> Ints:

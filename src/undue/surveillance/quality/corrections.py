@@ -10,10 +10,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from undue.surveillance.panel import Bools, Floats, Panel
-from undue.surveillance.quality.answers import CLOSED, OTHER, WRONG, Cells, total
+from undue.surveillance.quality.answers import BREADTH, Cells, total
+from undue.surveillance.quality.meanings import CLOSED, OTHER, WRONG
 
-# A line about a region or a step may hold narrower lines, and their answers come first.
-BREADTH = {"shift": 1, "region": 2}
 COLUMNS = ["indicator", "cell", "value", "reason", "id"]
 ANSWERED_CLOSED, ANSWERED_WRONG, CORRECTED = "answered closed", "answered wrong", "corrected"
 FAR = 2.0  # a factor between two counts

@@ -6,12 +6,13 @@ workbook says nothing new, and the same word in a workbook that asks again is a 
 
 from __future__ import annotations
 
+import re
 from pathlib import PurePath
 
 import numpy as np
 import pandas as pd
 
-from undue.files.answers import NOT_GIVEN, TYPED
+from undue.files.answers import NOT_GIVEN, TYPED, WORKBOOKS
 
 APPLIED, OPEN, CHANGED, CONFLICT, REPLACED, WITHDRAWN, UNMATCHED = (
     "applied", "open", "changed", "conflict", "replaced", "withdrawn", "unmatched",
@@ -29,7 +30,7 @@ def distinct_answers(lines: pd.DataFrame) -> pd.DataFrame:
     """Each answer among the placed `lines` once, the logged ones first.
 
     `was` is its status in the log, and so is `status` unless an edit has ended it. `read_again` says that a
-    file still holds it.
+    file still holds it, and `blank_in_a_copy` that another file of the same name lacks it.
     """
     answers = _with_lost_values(lines[is_typed(lines)].reset_index(drop=True))
     answers["key"] = answers.groupby(IDENTITY, dropna=False).ngroup()
@@ -54,7 +55,11 @@ def distinct_answers(lines: pd.DataFrame) -> pd.DataFrame:
     now_in = logged["key"].map(read.drop_duplicates("key").set_index("key")["file"])
     moved = now_in.notna() & ~in_its_file & ~logged["status"].isin(ENDED)
     logged["file"] = logged["file"].mask(moved, now_in)
-    answers = pd.concat([logged[~typed_back], new], ignore_index=True)
+    # The workbooks that a run writes are blank until someone types into them.
+    sent = [file for file in rows["file"].unique() if PurePath(file).parent.name == WORKBOOKS]
+    blanks = _with_names(rows[~is_typed(rows) & ~rows["file"].isin(sent)])
+    logged["blank_in_a_copy"] = _has_row_in(_with_names(logged), blanks, "name", waiting)
+    answers = pd.concat([logged[~typed_back], new.assign(blank_in_a_copy=False)], ignore_index=True)
     return answers.assign(read_again=answers["key"].isin(read["key"]))
 
 
@@ -95,5 +100,6 @@ def _pairs(table: pd.DataFrame, *names: str) -> pd.MultiIndex:
 
 
 def _with_names(answers: pd.DataFrame) -> pd.DataFrame:
-    names = [PurePath(file).name for file in answers["file"]]
+    """A file that is saved a second time gains a number, as in "North (1).xlsx"."""
+    names = [re.sub(r" ?\(\d+\)$", "", PurePath(file).stem) for file in answers["file"]]
     return answers.assign(name=pd.Series(names, answers.index, dtype=str))

@@ -13,21 +13,7 @@ from undue.files.answers import ABOUT, COLUMNS, NOT_GIVEN, TYPED, VERSION
 from undue.files.names import keyword
 from undue.surveillance.panel import Bools, Panel
 from undue.surveillance.quality.answer_notes import DISAGREE, NO_FIT, ONE_PART, OWN_VALUE, notes_on
-from undue.surveillance.quality.answers import (
-    CLOSED,
-    OTHER,
-    PENDING,
-    PLACES,
-    RIGHT,
-    WHOLE_TOTAL,
-    WRONG,
-    Cells,
-    Locator,
-    meaning_of,
-    passing_cause,
-    same_count,
-    total,
-)
+from undue.surveillance.quality.answers import PLACES, Cells, Locator, same_count, total
 from undue.surveillance.quality.corrections import (
     ANSWERED_CLOSED,
     ANSWERED_WRONG,
@@ -48,6 +34,16 @@ from undue.surveillance.quality.history import (
     UNMATCHED,
 )
 from undue.surveillance.quality.incidents.steps import FEWEST
+from undue.surveillance.quality.meanings import (
+    CLOSED,
+    OTHER,
+    PENDING,
+    RIGHT,
+    WHOLE_TOTAL,
+    WRONG,
+    meaning_of,
+    passing_cause,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,10 +82,10 @@ def recall(
     """`answers` are those of `distinct_answers`, and `blank` the lines that nobody has typed into."""
     if answers.empty and blank.empty:
         none = np.zeros(len(findings.table), bool)
-        answers = answers.reindex(columns=[*COLUMNS, "line", "problem"])
+        answers = answers.reindex(columns=[*COLUMNS, "line", "by_id", "problem"])
         return Memory(answers, corrections((), panels)[0], none, none, tuple(notes))
     locator = Locator(panels, findings)
-    answers = locator.place(answers)
+    answers = locator.follow(locator.place(answers))
     rows = list(answers.itertuples())
     about = [None if answer.status in ENDED else locator.unchanged(answer) for answer in rows]
     status = [_status_alone(answer, cells, locator) for answer, cells in zip(rows, about, strict=True)]
@@ -164,7 +160,7 @@ def _decided(
         kind_now = locator.findings.table["kind"].iat[answer.line]
         kind, lasting = kind or kind_now, bool(locator.findings.table["lasting"].iat[answer.line])
         own, *others = locator.cells_of(answer.line)
-        gained = own.of(locator.cases)[own.period > cells.period.max()]
+        gained = own.of(locator.cases)[~np.isin(own.period, cells.period)]
         still_closed = meaning == CLOSED and not (gained > 0).any()
         # A region's line is of one kind whether it passes or lasts, so its length tells which was answered.
         seen_as_step = kind == "shift" or (lasting and len(np.unique(cells.period)) >= FEWEST)
@@ -180,7 +176,21 @@ def _decided(
         )
         for one in covered
     ]
+    if meaning == CLOSED and kind != "region" and (silence := _silence_after(cells, locator)).period.size:
+        nothing = np.zeros(silence.period.size)
+        decisions += [
+            Decision(answer.id, as_kind, CLOSED, ANSWERED_CLOSED, np.nan, silence, nothing, False)
+            for as_kind in ("missing", "shift")
+        ]
     return _Ruling(decisions=decisions, whole=whole)
+
+
+def _silence_after(cells: Cells, locator: Locator) -> Cells:
+    """The blanks and zeros that follow, up to the unit's next case. They may make lines of several kinds."""
+    unit, start = cells.unit[0], cells.period.max() + 1
+    later = locator.cases[cells.indicator][unit, start:]
+    periods = start + np.flatnonzero(np.cumsum(later > 0) == 0)
+    return Cells(cells.indicator, np.full(len(periods), unit), periods)
 
 
 def _overtaken(answers: pd.DataFrame, settled: Bools) -> pd.Series:
@@ -228,7 +238,7 @@ def _restated(answers: pd.DataFrame, about: Sequence[Cells | None], locator: Loc
     if answers.empty:
         return answers
     answers = answers.astype({name: object for name in ABOUT if name != "reported"})
-    listed = answers["line"] >= 0
+    listed = answers["by_id"]
     now = locator.findings.table.iloc[answers["line"][listed]].set_axis(answers.index[listed])
     for name in ("indicator", "region", "unit", "unit_id", "first"):
         answers[name] = answers[name].mask(listed, now[name])

@@ -126,7 +126,8 @@ def expect(panel: Panel, workings: Workings | None, false_alarms: float) -> Expe
     set_aside = covered(pd.concat([copies, runs]), panel.shape)
     fit = refit(believed & ~set_aside & ((workings.trust > 0) | stepped[:, 1:] | stepped[:, :-1]), level)
     expected = fit.forecast()
-    regions = borne_out_events(events.cells(region_codes(panel), scorer.judged), panel.cases, expected.mean)
+    means = np.where(scorer.judged, expected.mean, panel.cases)  # a unit's only report has no forecast
+    regions = borne_out_events(events.cells(region_codes(panel), panel.reported), panel.cases, means)
     # Where an event has come to nothing, its reports are judged one by one after all.
     released = in_event & ~covered(regions[~regions["lasting"]], panel.shape)
     if released.any():
@@ -145,6 +146,7 @@ def expect(panel: Panel, workings: Workings | None, false_alarms: float) -> Expe
     # A fall to nothing has its line from the zeros, and the last forecast must bear a spell out.
     closed = covered(zero_runs[zero_runs["kind"] == KIND["shift"]], panel.shape)
     shifts = shifts[~closed[shifts["unit"], shifts["start"]]]
+    shifts = shifts[panel.reported[shifts["unit"], shifts["period"]]]
     direction = np.where(runs["kind"] == KIND["high"], 1, -1)
     runs = runs[direction * error[runs["unit"], runs["period"]] > BORNE_OUT]
     return Expectation(

@@ -37,11 +37,11 @@ class RegionalEvents:
     usual: Floats  # (U, T), log(1 + count) as it would have been without the passing event
     level: Floats  # (U, T), the lasting changes of the region's log level
 
-    def cells(self, region: Ints, judged: Bools) -> pd.DataFrame:
-        """The reports of the regions' units."""
+    def cells(self, region: Ints, reported: Bools) -> pd.DataFrame:
+        """All the reports of the regions' units, so that a line's sum is the one that its region knows."""
         members = pd.DataFrame({"owner": region, "unit": np.arange(len(region))})
         cells = pd.concat(self.tables).drop(columns="unit").merge(members).assign(kind=KIND["region"])
-        return cells[judged[cells["unit"], cells["period"]]]
+        return cells[reported[cells["unit"], cells["period"]]]
 
 
 def regional_events(panel: Panel, workings: Workings, false_alarms: float) -> RegionalEvents:

@@ -30,7 +30,8 @@ def find_steps(
 ) -> tuple[pd.DataFrame, Floats]:
     """The cells of the steps in each row of `residual`, which is on the log scale, and the changes of level.
 
-    A step back has no cells. The levels are measured from each row's first stretch.
+    A step has a cell for each period, `known` or not. A step back has none. The levels are measured from
+    each row's first stretch.
     """
     window = int(np.clip(calendar.per_year, 6, 13))
     # Each series is closed up, so that gaps take no room in a window.
@@ -64,9 +65,7 @@ def find_steps(
     size = _lasting_size(values[series], place, last, np.sign(size), window)
 
     listed, every = ~returns & (np.abs(size) > LEAST_LASTING), np.arange(known.shape[1])
-    step, period = np.nonzero(
-        listed[:, None] & (start[:, None] <= every) & (every <= end[:, None]) & known[series]
-    )
+    step, period = np.nonzero(listed[:, None] & (start[:, None] <= every) & (every <= end[:, None]))
     evidence = evidence_of(z)[step]
     cells = cell_table(
         KIND["shift"], series[step], period, start[step], evidence, size=size[step], lasting=True
