@@ -10,7 +10,8 @@ from undue.model.leave_out import needs_no_refits
 BUDGET, PER_REFIT = 4_000_000, 2000
 ITERATED, MIXED = 5, 25  # times the cost of least squares
 USUAL_WIDTH = 10  # coefficients; more cost in proportion
-PASSES = 6  # refits, which cost as much as deleting every group without any
+# Deleting every group without refits costs about as much as the fit, and is worth a second or two.
+IN_ONE_PASS = 0.5  # refits that it is counted as
 PAIRS_PER_ROW = 15  # of a deleted cluster and another, for one coefficient, where the errors need no refit
 
 
@@ -22,7 +23,7 @@ def can_afford(d: Diagnostics, refits: float) -> bool:
 def deletion_is_quick(d: Diagnostics, groups: int) -> bool:
     """Whether the estimates without each of so many groups can be had unasked."""
     without_refits = d.fit.exact or (isinstance(d.fit, HasLinearPredictor) and d.method != "top")
-    return can_afford(d, min(groups, PASSES) if without_refits else groups)
+    return can_afford(d, IN_ONE_PASS if without_refits else groups)
 
 
 def errors_are_quick(d: Diagnostics, groups: int, patience: float = 1) -> bool:
