@@ -42,13 +42,9 @@ def without_decisive(found: Groups) -> Sensitivity | None:
 
     Where groups only just tip a test, it is borderline, and none of them is to blame.
     """
-    from scipy.special import ndtri
-
-    for term in found.swayed:
-        lines, (estimate, p_value, _) = found.estimates_of(term).query("changed"), found.with_all_rows(term)
-        before = np.sign(estimate) * ndtri(p_value / 2)
-        moves = np.abs(np.sign(lines["estimate"]) * ndtri(lines["p_value"] / 2) - before)
-        if moves.max() > (ALONE if len(lines) == 1 else AMONG_OTHERS):
-            label = lines["group"].iloc[int(moves.argmax())]
-            return without_group(found, found.table.index.tolist().index(label))
+    for tipping in found.tippings:
+        if tipping.move > (ALONE if len(tipping.places) == 1 else AMONG_OTHERS):
+            both = without_group(found, int(tipping.places[0]))
+            if both is not None and both.changed:  # one level's test may cross, and not its factor's
+                return both
     return None

@@ -9,6 +9,7 @@ import pandas as pd
 from undue.analysis.affordable import errors_are_quick
 from undue.analysis.clusters import grouping
 from undue.analysis.result import Finding, check_fitted, keys_of, model_of
+from undue.analysis.tipping import Tipping, WholeTerms, crossed, of_whole_terms, tippings_of
 from undue.engine.arrays import Bools, Floats, Ints, lazy
 from undue.engine.estimators.interface import Status
 from undue.errors import InputError, check_share, counted, listing
@@ -117,29 +118,34 @@ class Groups(Finding):
         if d.groups is not None:
             lines = lines[lines["group"].isin(self.table.index[self.deleted.models == model].tolist())]
         before = d.inference.p_value[model, d.term_names[model] == name].min(initial=np.inf)
-        return lines.assign(changed=_crossed(before, lines["p_value"].to_numpy(), self.level))
+        return lines.assign(changed=crossed(before, lines["p_value"].to_numpy(), self.level))
 
     @lazy
+    def whole_terms(self) -> WholeTerms:
+        present = self.table["n"].to_numpy() > 0
+        return of_whole_terms(self.full, self.deleted, self.changes, present, self.level)
+
+    @lazy
+    def tippings(self) -> list[Tipping]:
+        """The tests that some group takes across the level; the leading model's coefficients come first."""
+        d, models, lines = self.full, self.deleted.models, self.estimates
+        names = [d.design.columns[own[0]] for own in d.focus.terms.values() if len(own) == 1]
+        places = self.table.index.to_flat_index().get_indexer(lines["group"])
+        found: list[Tipping] = []
+        for name in filter(None, dict.fromkeys([self.leading_term, *names])):
+            own, is_it = (lines["term"] == name).to_numpy(), d.term_names == name
+            estimate, after = np.full((2, len(models)), np.nan)
+            estimate[places[own]], after[places[own]] = lines[["estimate", "p_value"]].to_numpy()[own].T
+            before = d.inference.p_value.min(axis=1, where=is_it, initial=np.inf)[models]
+            flips = estimate * d.fit.estimates.coef.sum(axis=1, where=is_it)[models] < 0
+            found += tippings_of(name, False, models, before, after, flips, self.level)
+        found += self.whole_terms.tippings
+        return sorted(found, key=lambda it: it.model != self.leading_model)
+
+    @property
     def swayed(self) -> list[str]:
-        """Of the leading coefficient and the one-column terms, those whose test some group decides."""
-        d = self.full
-        names = [d.design.columns[own[0]] for own in d.focus.terms.values() if len(own) == 1]
-        names = [name for name in dict.fromkeys([self.leading_term, *names]) if name]
-        known = set(d.term_names[self.leading_model])
-        return [name for name in names if name in known and self.estimates_of(name)["changed"].any()]
-
-    @lazy
-    def swayed_elsewhere(self) -> list[tuple[str, int]]:
-        """The same of the one-column terms in the other models, each with its model."""
-        d, lines = self.full, self.estimates
-        models = self.deleted.models[self.table.index.to_flat_index().get_indexer(lines["group"])]
-        names = [d.design.columns[own[0]] for own in d.focus.terms.values() if len(own) == 1]
-        found = []
-        for name in names:
-            before = d.inference.p_value.min(axis=1, where=d.term_names == name, initial=np.inf)[models]
-            crossed = _crossed(before, lines["p_value"].to_numpy(), self.level) & (lines["term"] == name)
-            found += [(name, model) for model in np.setdiff1d(models[crossed], self.leading_model).tolist()]
-        return found
+        """The coefficients among those, in the leading model."""
+        return [it.term for it in self.tippings if it.model == self.leading_model and not it.whole]
 
     @lazy
     def weakest_stage(self) -> tuple[int, Strength] | None:
@@ -188,11 +194,6 @@ class Groups(Finding):
         kept = wanted[:, columns][models] & (self.table["n"].to_numpy() > 0)[:, None]
         labels = self.table.index.to_flat_index().repeat(kept.sum(axis=1))
         return pd.DataFrame({"group": labels, **{name: it[kept] for name, it in values.items()}})
-
-
-def _crossed(before: Floats, after: Floats, level: float) -> Bools:
-    """Of p-values, either of which may be unknown."""
-    return np.where(before < level, after >= level, after < level) & np.isfinite(before)
 
 
 def groups(d: Diagnostics, by: Any, *, level: float = LEVEL) -> Groups:

@@ -16,7 +16,7 @@ from undue.analysis.result import model_of, once_per_result
 from undue.engine.arrays import Floats, Ints, rows_by_code
 from undue.engine.estimators.capabilities import HasPredictive
 from undue.model.diagnostics import Diagnostics
-from undue.model.error_choice import CLASSICAL, cells_of
+from undue.model.error_choice import CLASSICAL
 from undue.model.inference import LEVEL
 
 KINDS = "glm", "absorbed", "instrumental"
@@ -59,7 +59,11 @@ def _by_cluster(asked: Diagnostics) -> tuple[Floats, Floats] | None:
     if not (ways and d.design.family.free_dispersion):
         return None
     statistic, freedom = d.require(HasPredictive, "The outlier test").outlier_statistics(None)
-    return moderated(statistic, freedom, cells_of([model_of(d), ways[0]], compact=True))
+    statistic, freedom, any_differ = statistic.copy(), freedom.copy(), False
+    for rows in rows_by_code(model_of(d), d.fit.models):
+        if found := moderated(statistic[rows], freedom[rows], ways[0][rows]):
+            (statistic[rows], freedom[rows]), any_differ = found, True
+    return (statistic, freedom) if any_differ else None
 
 
 @once_per_result

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
@@ -75,7 +76,8 @@ class Design:
         from undue.model.copies import bare_index, bare_table
 
         needed = {self.response, *(name for names in (self.term_variables or {}).values() for name in names)}
-        needed.update(cluster.name for cluster in self.errors.clusters)
+        needed.update(grouping.name for grouping in self.errors.groupings)
+        needed.update(part for name in self.groupings for part in (name, *re.split("[:^]", name)))
         if self.index is not None:
             state["index"] = bare_index(self.index)
         if self.ids is not None:

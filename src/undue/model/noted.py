@@ -35,7 +35,7 @@ class NotedRows(FocusedRows):
         focus = own_places(self.design, self.fit, self.focus.columns)
         on_focus = [*self.first_stage_notes, *notes_on_entangled(self.design, self.fit, focus)]
         if self.complete:
-            on_focus += notes_on_lone_clusters(self.design, self.fit, self.codes, focus)
+            on_focus += notes_on_lone_clusters(self.design, self.fit, self.codes, focus, self.focus.terms)
         for model, note in on_focus:
             notes[model].append(note)
         if self.groups is not None and self.design.kind != "glm":

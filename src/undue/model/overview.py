@@ -25,6 +25,8 @@ def overview(result: Diagnostics) -> dict[str, Any]:
         summary = _of_groups(result, summary)
     counts = result.totals.statuses.tolist()
     summary["statuses"] = {status: count for status, count in zip(STATUS_WORDS, counts, strict=True) if count}
+    if result.design.selection:
+        summary["where"] = {str(name): list(values) for name, values in result.design.selection.items()}
     summary["focus"] = list(result.focus.terms)
     summary["most_influential"] = _top_rows(result)
     if result.design.errors.absent:

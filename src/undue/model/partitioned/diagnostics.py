@@ -18,6 +18,7 @@ from undue.engine.estimators.interface import Status
 from undue.engine.likelihood.families import Family
 from undue.engine.run.blocks import add
 from undue.errors import InputError, UnsupportedError
+from undue.files.tables import values_by_column
 from undue.model.cutoffs import RAW_RESIDUAL, Cutoffs, rules_of
 from undue.model.design import Design
 from undue.model.diagnostics import Diagnostics
@@ -91,7 +92,8 @@ def diagnose_partitions(
         table = folder.table(wanted, where, client)
         table = replace(table, watched=columns, check_files=check_files, record=Record())
     table = table.typed(modelled)
-    recipe = Recipe(learn_layout(table, formula, read), family, k, columns, ids, method, cutoffs, question)
+    layout, selection = learn_layout(table, formula, read), values_by_column(empty, where)
+    recipe = Recipe(layout, family, k, columns, ids, method, cutoffs, question, selection)
     return PartitionedDiagnostics(table, recipe, folder.notes if folder else ())
 
 

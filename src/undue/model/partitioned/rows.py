@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -49,12 +49,14 @@ class Recipe:
     method: str | None
     cutoffs: Cutoffs
     question: Question  # its `cluster` and `strata` are lists of columns
+    selection: Mapping[str, Sequence[str]]
     mean_weight: float = 1.0  # of the sampling weights
     fractional: bool = False  # whether some response is not a whole number
 
     def design(self, frame: pd.DataFrame, labels: pd.DataFrame | None = None) -> Design:
         """The clusters and strata are read from `labels`, where that is given."""
-        design = replace(build_design(self.layout, Stretch(frame), self.family), k=self.k)
+        design = build_design(self.layout, Stretch(frame), self.family)
+        design = replace(design, k=self.k, selection=self.selection)
         asked = self.question
         labels = frame if labels is None else labels
         errors = asked.errors_with(labels[asked.cluster], labels[asked.strata])

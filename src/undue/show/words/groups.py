@@ -6,10 +6,12 @@ import numpy as np
 import pandas as pd
 
 from undue.analysis.groups import Groups
+from undue.analysis.tipping import LIKELIEST, Tipping
 from undue.display import Block
 from undue.errors import counted, in_rows
 from undue.show.words.common import Sentences, errors_text, having, named, p_text, percent, shown
 from undue.show.words.first_stage import weakening
+from undue.show.words.sensitivity import test_name
 from undue.terminal import label_text, number
 
 SHOWN, MOST_RANGES = 8, 2
@@ -26,9 +28,7 @@ def finding_sentences(found: Groups, tested: bool, noun: str = "group") -> Itera
     yield from _ranking(found, noun)
     if (term := found.leading_term) and tested:
         yield from range_sentences(found, [term, *found.swayed], noun)
-        if (models := found.full.groups) is not None and (others := found.swayed_elsewhere):
-            tests = named(f"{name} in {label_text(models[model])}" for name, model in others)
-            yield f"In the other models, leaving out one {noun} tips the test of {tests}."
+        yield from other_tests(found, noun)
     elif term:
         yield from _range(found, term, noun, with_tests=False)
         if found.full.inference.judged:
@@ -89,6 +89,28 @@ def range_sentences(found: Groups, terms: Sequence[str], noun: str = "group") ->
         yield from _range(found, term, noun)
     if rest := terms[MOST_RANGES:]:
         yield f"One {noun} also decides the test of {named(rest)}."
+
+
+def other_tests(found: Groups, noun: str = "group") -> Iterator[str]:
+    """Those that `range_sentences` cannot tell of: whole terms', and those in the other models."""
+    others = [it for it in found.tippings if it.whole or it.model != found.leading_model]
+    for it in others[:MOST_RANGES]:
+        labels, verb = found.table.index[it.places].tolist(), "loses" if it.p_value < found.level else "gains"
+        width = len(found.full.focus.terms.get(it.term, ()))
+        yield (
+            f"The {test_name(width) if it.whole else 'test'} of {tested_term(found, it)} {verb} significance "
+            f"without {_any_one_of(labels)}, from {p_text(it.p_value)} to "
+            f"{'as far as ' * (len(labels) > 1)}{p_text(it.p_without)}."
+        )
+    if rest := others[MOST_RANGES:]:
+        yield f"One {noun} also decides the test of {named(tested_term(found, it) for it in rest)}."
+    if not found.whole_terms.all_tried:
+        yield f"Tests of whole terms were repeated only without the {LIKELIEST} {noun}s that move them most."
+
+
+def tested_term(found: Groups, tipping: Tipping) -> str:
+    models = found.full.groups
+    return tipping.term if models is None else f"{tipping.term} in {label_text(models[tipping.model])}"
 
 
 def _range(found: Groups, term: str, noun: str, with_tests: bool = True) -> Iterator[str]:

@@ -10,7 +10,7 @@ from undue.show.words.common import Sentences, percent, shown
 VARIANCES = {
     "unweighted": "The test sets aside the sampling weights, which say nothing of a row's variance.",
     "estimated": "The residuals reject the model's own variance, so the test uses one estimated from them.",
-    "by_cluster": "The clusters differ in variance, so the test judges a row mainly by its own cluster's.",
+    "by_cluster": "Where clusters differ in variance, as here, the test leans on a row's own cluster.",
 }
 DOUBT = "The test needs a variance, unlike these errors: a row may stand out where the data vary more."
 

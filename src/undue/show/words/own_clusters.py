@@ -11,7 +11,7 @@ from undue.analysis.sensitivity import Sensitivity
 from undue.display import Block
 from undue.errors import counted
 from undue.show.words.common import Sentences, clusters_text, errors_text
-from undue.show.words.groups import finding_sentences
+from undue.show.words.groups import finding_sentences, tested_term
 from undue.terminal import label_text
 
 
@@ -68,10 +68,10 @@ def rests_on_one(found: Groups) -> str | None:
 
 def borderline(found: Groups, noun: str) -> str | None:
     """A headline, where groups tip a test but none of them is to blame."""
-    if not found.swayed:
+    if not found.tippings:
         return None
-    term = found.swayed[0]
-    first, *others = found.estimates_of(term).query("changed")["group"]
+    term = tested_term(found, found.tippings[0])
+    first, *others = found.table.index[found.tippings[0].places].tolist()
     which = f"any one of {counted(1 + len(others), noun)}" if others else group_name(found, first)
     return f"The test of {term} is borderline: leaving out {which} tips it"
 

@@ -9,7 +9,7 @@ from undue.analysis.random_groups import RandomGroups, Source
 from undue.display import Block, Table
 from undue.errors import counted
 from undue.show.words.common import Sentences, having, named, shown
-from undue.show.words.groups import needed_text, range_sentences
+from undue.show.words.groups import needed_text, other_tests, range_sentences
 from undue.terminal import label_text, number
 
 SHOWN = 5
@@ -55,6 +55,8 @@ def _effects(found: RandomGroups, name: str) -> Iterator[str]:
     yield from (" ".join(both.findings) for both in told)
     if terms := found.swayed.get(name):
         yield " ".join(range_sentences(found.deleted[name], terms))
+    if name in found.swayed and (said := " ".join(other_tests(found.deleted[name]))):
+        yield said
 
 
 def reference(found: RandomGroups) -> str:

@@ -19,8 +19,13 @@ def settings(design: Design) -> Iterator[str]:
     if options := list(_options(design)):
         yield f"The model had {joined(options, 'and')}."
     if design.selection:
-        conditions = (f"{name} was {joined(list(values), 'or')}" for name, values in design.selection.items())
-        yield f"The fit was confined to the observations where {joined(list(conditions), 'and')}."
+        yield f"The fit was confined to the observations where {conditions(design, 'was')}."
+
+
+def conditions(design: Design, verb: str) -> str:
+    """Those by which the rows were selected."""
+    each = [f"{name} {verb} {joined(list(values), 'or')}" for name, values in design.selection.items()]
+    return joined(each, "and")
 
 
 def _options(design: Design) -> Iterator[str]:

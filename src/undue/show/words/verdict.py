@@ -26,6 +26,7 @@ from undue.show.words.checks import chance_sentences, fault_sentences
 from undue.show.words.common import continued, named, p_cell, shown
 from undue.show.words.first_stage import in_brief
 from undue.show.words.random_groups import sections as group_sections
+from undue.show.words.specification import conditions
 from undue.terminal import number
 
 MOST_COEFFICIENTS = 12
@@ -126,6 +127,8 @@ def model_sentence(d: Diagnostics, summary: Mapping[str, Any]) -> str:
     if (method := method_that_ran(d)) in METHODS:
         facts.append(METHODS[method])
     rows, statuses = counted(summary["n_rows"], "row"), summary["statuses"]
+    if d.design.selection:
+        rows += f" where {conditions(d.design, 'is')}"
     if set(statuses) != {"ok"}:
         rows += ": " + ", ".join(f"{count:,} {status}" for status, count in statuses.items())
     errors = f" Standard errors: {summary['errors']}." if summary["errors"] != "classical" else ""
